@@ -1,0 +1,1 @@
+"""Reinforcement-learning sweeps on Kubernetes, and on a laptop."""

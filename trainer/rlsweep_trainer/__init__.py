@@ -1,0 +1,1 @@
+"""The built-in trainer: many trials trained as one batched model."""
