@@ -1,0 +1,96 @@
+"""What Gymnasium offers, so that a name can be checked where Gymnasium is not installed. A test keeps it true."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import NamedTuple
+
+
+class Known(NamedTuple):
+    episode_cap: int | None
+    extra: str | None = None
+    """The pip extra of rlsweep that it needs."""
+
+
+_ROBOTS = "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum Swimmer Walker2d"
+
+ENVIRONMENTS: dict[str, Known] = {
+    "Acrobot-v1": Known(500),
+    "CartPole-v0": Known(200),
+    "CartPole-v1": Known(500),
+    "MountainCar-v0": Known(200),
+    "MountainCarContinuous-v0": Known(999),
+    "Pendulum-v1": Known(200),
+    "Blackjack-v1": Known(None),
+    "CliffWalking-v1": Known(None),
+    "CliffWalkingSlippery-v1": Known(None),
+    "FrozenLake-v1": Known(100),
+    "FrozenLake8x8-v1": Known(200),
+    "Taxi-v4": Known(200),
+    "BipedalWalker-v3": Known(1600, "box2d"),
+    "BipedalWalkerHardcore-v3": Known(2000, "box2d"),
+    "CarRacing-v3": Known(1000, "box2d"),
+    "LunarLander-v3": Known(1000, "box2d"),
+    "LunarLanderContinuous-v3": Known(1000, "box2d"),
+    **{f"{robot}-v{version}": Known(1000, "mujoco") for robot in _ROBOTS.split() for version in (4, 5)},
+    "Pusher-v5": Known(100, "mujoco"),
+    "Reacher-v4": Known(50, "mujoco"),
+    "Reacher-v5": Known(50, "mujoco"),
+}
+
+# Each name's newest id, which succeeds every version of it that no longer runs.
+NEWEST = {env.rpartition("-v")[0]: env for env in sorted(ENVIRONMENTS)}
+
+# The wrappers whose arguments are plain values, and whose state ends with the episode, which exact resuming needs.
+WRAPPERS = frozenset(
+    {
+        "ClipAction",
+        "ClipReward",
+        "DelayObservation",
+        "DiscretizeAction",
+        "DiscretizeObservation",
+        "FilterObservation",
+        "FlattenObservation",
+        "FrameStackObservation",
+        "GrayscaleObservation",
+        "MaxAndSkipObservation",
+        "RescaleAction",
+        "RescaleObservation",
+        "ReshapeObservation",
+        "ResizeObservation",
+        "StickyAction",
+        "TimeAwareObservation",
+    }
+)
+
+REPLACED_WRAPPERS = {
+    "NormalizeObservation": "normalize_obs",
+    "NormalizeReward": "normalize_reward",
+    "TimeLimit": "max_episode_steps",
+}
+
+
+def did_you_mean(name: str, names: Iterable[str]) -> str:
+    """A suggestion to append to a message, or nothing."""
+    spellings = {known.lower(): known for known in names}
+    close = get_close_matches(name.lower(), spellings, n=1)
+    return f"; did you mean {spellings[close[0]]}?" if close else ""
+
+
+def check_env(env: str) -> str:
+    if env in ENVIRONMENTS or ":" in env:
+        return env
+    name, _, version = env.rpartition("-v")
+    newest = NEWEST.get(name)
+    if newest and version.isdecimal() and int(version) < int(newest.rpartition("-v")[2]):
+        raise ValueError(f"{env} is retired; its successor is {newest}, whose scores may differ")
+    hint = did_you_mean(newest or NEWEST.get(env, env), ENVIRONMENTS)
+    raise ValueError(f"Gymnasium has no environment {env!r}{hint or '; name one of your own as my_module:MyEnv-v0'}")
+
+
+def check_wrapper(name: str) -> str:
+    if name in WRAPPERS or ":" in name:
+        return name
+    if name in REPLACED_WRAPPERS:
+        raise ValueError(f"use the setting {REPLACED_WRAPPERS[name]} in place of {name}")
+    hint = did_you_mean(name, WRAPPERS) or "; name one of your own as my_module:MyWrapper"
+    raise ValueError(f"{name!r} is not a supported Gymnasium wrapper{hint}")

@@ -1,0 +1,162 @@
+"""Turns a variant's parameters into typed settings, or says what is wrong with them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+
+from rlsweep_core.errors import InvalidInput, Problem
+from rlsweep_core.training import Checker, Parameters, Profile
+from rlsweep_trainer.settings.catalogue import did_you_mean
+from rlsweep_trainer.settings.common import Ramp, Schedule, Settings
+from rlsweep_trainer.settings.ppo import PPOSettings
+
+ALGORITHMS: dict[str, type[Settings]] = {"ppo": PPOSettings}
+
+# What other libraries call our settings, where spelling alone would suggest the wrong one or none.
+OTHER_NAMES = {
+    "lr": ("learning_rate", "policy_lr"),
+    "lr_schedule": ("anneal_lr", "use_lr_scheduler"),
+    "env": ("env_id", "env_name", "environment"),
+    "num_envs": ("n_envs",),
+    "max_episode_steps": ("horizon", "max_path_length"),
+    "gamma": ("discount",),
+    "gae_lambda": ("lam", "lambda"),
+    "clip_range": ("clip_coef", "clip_eps", "clip_param", "lr_clip_range"),
+    "hidden_sizes": ("net_arch", "fcnet_hiddens"),
+    "rollout_steps": ("n_steps", "num_steps", "train_batch_size"),
+    "minibatch_size": ("batch_size", "sgd_minibatch_size"),
+    "epochs": ("n_epochs", "update_epochs", "num_sgd_iter"),
+    "entropy_coef": ("ent_coef",),
+    "value_coef": ("vf_coef",),
+    "initial_std": ("std0",),
+    "normalize_obs": ("standardize_obs",),
+    "normalize_reward": ("standardize_reward",),
+    "normalize_advantage": ("norm_adv", "center_adv", "standardize_adv"),
+}
+_SPEC_FIELDS = {"seed": "seeds", "seeds": "seeds", "steps": "steps", "total_timesteps": "steps", "device": "device"}
+_BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
+_OUT_OF_RANGE = {"greater_than", "greater_than_equal", "less_than", "less_than_equal"}
+
+
+class BuiltinChecker:
+    def check(self, parameters: Parameters) -> Profile:
+        settings = resolve(parameters)
+        typed = settings.model_dump(mode="json", exclude_unset=True)
+        return Profile(
+            parameters={
+                name: _lookup(typed, name) if "." in name else typed[name]
+                for name, value in parameters.items()
+                if value is not None
+            },
+            task=settings.task(),
+            batch=settings.batch(),
+            shape=settings.shape(),
+            objective=settings.objective,
+            memory=settings.memory(),
+        )
+
+
+checker: Checker = BuiltinChecker()
+
+
+def resolve(parameters: Parameters) -> Settings:
+    """The settings that these parameters stand for, with every default. Raises `InvalidInput`."""
+    model = _model(parameters.get("algorithm"))
+    given = _nested(parameters)
+    try:
+        settings = model.model_validate(given)
+    except ValidationError as error:
+        raise InvalidInput(_problems(model, error)) from None
+    for name, value in given.items():
+        # Pydantic would read `true` as 1.
+        if (value is True or value is False) and getattr(settings, name) is not value:
+            raise InvalidInput([Problem((name,), f"must be a number, not {str(value).lower()}")])
+    return settings
+
+
+def allowed_range(field: FieldInfo) -> str:
+    limits = [(words, getattr(rule, bound, None)) for bound, words in _BOUNDS.items() for rule in field.metadata]
+    return " and ".join(f"{words} {limit}" for words, limit in limits if limit is not None)
+
+
+def _model(algorithm: Any) -> type[Settings]:
+    if isinstance(algorithm, str) and algorithm in ALGORITHMS:
+        return ALGORITHMS[algorithm]
+    names = ", ".join(ALGORITHMS)
+    if algorithm is None:
+        message = f"is required by the built-in trainer, which has: {names}"
+    else:
+        message = f"must be one of: {names}, not {algorithm!r}{did_you_mean(str(algorithm), ALGORITHMS)}"
+    raise InvalidInput([Problem(("algorithm",), message)])
+
+
+def _nested(parameters: Parameters) -> Parameters:
+    """Drop the nulls, and lay each dotted name over a copy of its mapping."""
+    nested = {name: value for name, value in parameters.items() if value is not None and "." not in name}
+    if len(nested) == len(parameters):
+        return nested
+    for name in sorted(name for name, value in parameters.items() if value is not None and "." in name):
+        *parents, key = name.split(".")
+        mapping = nested
+        for parent in parents:
+            inner = mapping.get(parent, {})
+            if not isinstance(inner, dict):
+                raise InvalidInput([Problem((name,), f"sets a key of {parent}, which is not a mapping")])
+            mapping[parent] = mapping = dict(inner)
+        mapping[key] = parameters[name]
+    return nested
+
+
+def _lookup(value: Any, name: str) -> Any:
+    for key in name.split("."):
+        value = value[key]
+    return value
+
+
+def _problems(model: type[Settings], error: ValidationError) -> Iterator[Problem]:
+    for details in error.errors():
+        name, *inner = details["loc"]
+        field = model.model_fields.get(str(name))
+        if field is None:
+            yield Problem((name,), _unknown(str(name), model))
+        elif field.annotation == Schedule:
+            yield from _schedule_problems(str(name), details)
+        else:
+            yield Problem((name, *inner), _message(details, field))
+
+
+def _schedule_problems(name: str, details: ErrorDetails) -> Iterator[Problem]:
+    """Pydantic reports on both forms of a schedule. Only the form that was written matters."""
+    if len(details["loc"]) > 2:
+        key = str(details["loc"][2])
+        field = Ramp.model_fields.get(key)
+        yield Problem((name, key), _message(details, field) if field else "a schedule has only to, start and end")
+    elif not isinstance(details["input"], dict):
+        yield Problem(
+            (name,), f"must be constant, linear or a mapping with to, start and end, not {details['input']!r}"
+        )
+
+
+def _unknown(name: str, model: type[Settings]) -> str:
+    if name in _SPEC_FIELDS:
+        return f"is not a parameter; set spec.{_SPEC_FIELDS[name]}"
+    ours = next((ours for ours, others in OTHER_NAMES.items() if name in others), name)
+    algorithm = next(key for key, value in ALGORITHMS.items() if value is model)
+    return f"{algorithm} has no such setting{did_you_mean(ours, model.model_fields)}"
+
+
+def _message(details: ErrorDetails, field: FieldInfo) -> str:
+    kind, value = details["type"], details["input"]
+    if kind == "missing":
+        return "is required"
+    if kind == "value_error":
+        return str(details["ctx"]["error"])
+    if kind in _OUT_OF_RANGE and (allowed := allowed_range(field)):
+        return f"must be {allowed}, not {value!r}"
+    if kind == "int_from_float":
+        return f"must be a whole number, not {value!r}; to draw one, use `integer` or `step`"
+    wanted = {"tuple_type": "must be a list", "dict_type": "must be a mapping"}.get(kind, details["msg"])
+    return f"{wanted.replace('Input should', 'must').partition(', unable')[0]}, not {value!r}"

@@ -1,0 +1,150 @@
+"""The settings that algorithms share: one name for one idea."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from rlsweep_core.training import Goal, Parameters
+from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, check_env, check_wrapper
+
+VARIANCE_FLOOR = 1e-4
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    def refuse(self, name: str, message: str) -> ValidationError:
+        """An error about one setting that only shows beside the others."""
+        context = {"error": ValueError(message)}
+        return ValidationError.from_exception_data(
+            type(self).__name__, [{"type": "value_error", "loc": (name,), "input": None, "ctx": context}]
+        )
+
+
+class Ramp(Model):
+    """A straight line from a setting's value to a multiple of it."""
+
+    to: float = Field(0.0, ge=0)
+    """The multiple of the setting at which the line ends."""
+    start: float = Field(0.0, ge=0, le=1)
+    """The share of the budget at which the line starts."""
+    end: float = Field(1.0, ge=0, le=1)
+    """The share of the budget at which the line ends."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.end <= self.start:
+            raise self.refuse("end", f"must be above start ({self.start:g})")
+        return self
+
+
+Schedule = Literal["constant", "linear"] | Ramp
+
+
+def scheduled(value: float, schedule: Schedule, progress: float) -> float:
+    """A setting's value once `progress` of the budget, from 0 to 1, is spent."""
+    if schedule == "constant":
+        return value
+    ramp = Ramp() if schedule == "linear" else schedule
+    along = min(max((progress - ramp.start) / (ramp.end - ramp.start), 0.0), 1.0)
+    return value * (1 + along * (ramp.to - 1))
+
+
+class Settings(Model):
+    """What every algorithm that acts in an environment takes, and says about itself."""
+
+    objective: ClassVar[tuple[str, Goal]] = ("return", "maximize")
+
+    algorithm: str
+    """The algorithm's name."""
+    env: Annotated[str, AfterValidator(check_env)]
+    """A Gymnasium id, or `my_module:MyEnv-v0` for one that importing `my_module` registers."""
+    env_kwargs: dict[str, Any] = Field(default_factory=dict)
+    """Arguments of the environment's constructor. `env_kwargs.g` sets one of them."""
+    max_episode_steps: int | None = Field(None, ge=1)
+    """The episode cap. By default, the one that the environment is registered with."""
+    wrappers: tuple[Any, ...] = ()
+    """Wrappers, innermost first: a name from `gymnasium.wrappers` or `my_module:MyWrapper`, or `{name: arguments}`."""
+    num_envs: int = Field(1, ge=1, le=4096)
+    """Copies of the environment that one trial steps side by side."""
+
+    @field_validator("wrappers")
+    @classmethod
+    def _known_wrappers(cls, wrappers: tuple[Any, ...]) -> tuple[Any, ...]:
+        for wrapper in wrappers:
+            check_wrapper(name_and_arguments(wrapper)[0])
+        return wrappers
+
+    def task(self) -> Parameters:
+        task: Parameters = {"env": self.env}
+        if self.env_kwargs:
+            task["env_kwargs"] = self.env_kwargs
+        known = ENVIRONMENTS.get(self.env)
+        if self.max_episode_steps not in (None, known and known.episode_cap):
+            task["max_episode_steps"] = self.max_episode_steps
+        if self.wrappers:
+            task["wrappers"] = list(self.wrappers)
+        return task
+
+    def shape(self) -> Parameters:
+        """The settings that give the weights their meaning."""
+        raise NotImplementedError
+
+    def batch(self) -> str:
+        """What trials must share to train as one batch."""
+        raise NotImplementedError
+
+    def memory(self) -> int:
+        """A generous estimate of the bytes that one trial needs."""
+        raise NotImplementedError
+
+
+def name_and_arguments(wrapper: Any) -> tuple[str, dict[str, Any]]:
+    if isinstance(wrapper, str):
+        return wrapper, {}
+    if isinstance(wrapper, dict) and len(wrapper) == 1:
+        [(name, arguments)] = wrapper.items()
+        if isinstance(name, str) and isinstance(arguments, dict | None):
+            return name, arguments or {}
+    raise ValueError(f"each must be a name, or a mapping such as {{ClipReward: {{max_reward: 1}}}}, not {wrapper!r}")
+
+
+class PolicySettings(Settings):
+    """A network that gives a categorical distribution, or a Gaussian whose spread does not depend on the state."""
+
+    hidden_sizes: tuple[Annotated[int, Field(ge=1, le=16384)], ...] = (64, 64)
+    """The widths of the hidden layers, of the policy and of the value network."""
+    activation: Literal["tanh", "relu"] = "tanh"
+    """The function after each hidden layer."""
+    normalize_obs: bool = True
+    """Standardise observations by their running mean and variance, and clip them to ±10."""
+    initial_std: float = Field(0.6, gt=0.01)
+    """The standard deviation of continuous actions at the start. The action bounds are at ±1."""
+    std_style: Literal["exp", "softplus", "sigmoidal"] = "exp"
+    """How a free parameter gives the variance of continuous actions."""
+    std_range: tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)]] | None = None
+    """The lowest and highest standard deviation. Required by `sigmoidal`, and only for it."""
+    std_beta: float | None = Field(None, gt=0)
+    """The factor on the exponential in `sigmoidal`, and only for it. By default 1."""
+
+    @model_validator(mode="after")
+    def _spread(self) -> Self:
+        if self.std_style != "sigmoidal":
+            if self.std_range or self.std_beta:
+                raise self.refuse("std_range" if self.std_range else "std_beta", "needs std_style: sigmoidal")
+        elif self.std_range is None:
+            raise self.refuse("std_range", "is required with std_style: sigmoidal, as [lowest, highest]")
+        elif not self.std_range[0] < self.initial_std < self.std_range[1]:
+            raise self.refuse("std_range", f"must have initial_std ({self.initial_std:g}) strictly inside it")
+        return self
+
+    def shape(self) -> Parameters:
+        return {
+            "algorithm": self.algorithm,
+            "hidden_sizes": list(self.hidden_sizes),
+            "activation": self.activation,
+            "normalize_obs": self.normalize_obs,
+            "std_style": self.std_style,
+        }
