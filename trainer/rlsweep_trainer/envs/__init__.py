@@ -1,0 +1,1 @@
+"""Gymnasium environments: making them, stepping them quickly, and restoring them exactly."""

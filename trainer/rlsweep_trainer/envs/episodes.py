@@ -1,0 +1,84 @@
+"""One copy of an environment, in the midst of an episode that can be saved and restored."""
+
+from typing import Any
+
+import numpy as np
+
+from rlsweep_trainer.arrays import Array, Arrays
+from rlsweep_trainer.envs.making import make_env
+from rlsweep_trainer.envs.shortcuts import stepper
+from rlsweep_trainer.settings.common import Settings
+
+# An environment without an episode cap may never end one. Beyond this many steps it is not kept for replay.
+LONGEST_REPLAY = 100_000
+
+
+class Episodes:
+    """Every episode has a seed of its own, so its seed and actions are all that it takes to get back to its state."""
+
+    def __init__(self, settings: Settings, first_seed: int) -> None:
+        self._settings, self._first_seed = settings, first_seed
+        self._build()
+        self._ended: list[tuple[float, int]] = []
+        self._number = 0
+
+    def _build(self) -> None:
+        self.env = make_env(self._settings)
+        self._step, self._cap = stepper(self.env, self._settings)
+        self._used = False
+
+    def begin(self, number: int) -> None:
+        # BipedalWalker's world survives `reset`, and the order of its contacts depends on earlier episodes.
+        if self._used and any(kind.__name__ == "BipedalWalker" for kind in type(self.env.unwrapped).__mro__):
+            self.env.close()
+            self._build()
+        self._used = True
+        self._number, self._return, self._length = number, 0.0, 0
+        self._actions: list[Any] = []
+        self.observation: Array = self.env.reset(seed=(self._first_seed + number) % 2**31)[0]
+
+    def step(self, action: Any) -> tuple[float, tuple[Array, bool] | None]:
+        """The reward and, if the episode ended, its real last observation and whether that is a terminal state.
+
+        After an ending, `observation` is the first of the next episode.
+        """
+        self._actions.append(action)
+        self.observation, reward, terminated, truncated, _ = self._step(action)
+        reward = float(reward)
+        self._return += reward
+        self._length += 1
+        if not (terminated or truncated or self._length >= self._cap):
+            return reward, None
+        ending = np.array(self.observation, np.float32), bool(terminated)
+        self._ended.append((self._return, self._length))
+        self.begin(self._number + 1)
+        return reward, ending
+
+    def take_ended(self) -> list[tuple[float, int]]:
+        """The return and length of each episode that ended since the last call."""
+        if self._length > LONGEST_REPLAY:
+            self._actions.clear()
+        ended, self._ended = self._ended, []
+        return ended
+
+    def save(self) -> Arrays:
+        return {
+            "position": np.array([self._number, self._length]),
+            "actions": np.array(self._actions),
+            "observation": np.array(self.observation, np.float64),
+        }
+
+    def restore(self, saved: Arrays) -> bool:
+        """Replay the saved episode. If that leads elsewhere, begin the next one and return False."""
+        number, length = saved["position"].tolist()
+        self.begin(number)
+        actions = saved["actions"]
+        if len(actions) == length and (not length or actions.shape[1:] == self.env.action_space.shape):
+            replayed = all(
+                self.step(action)[1] is None for action in (actions if actions.ndim > 1 else actions.tolist())
+            )
+            if replayed and np.array_equal(self.observation, saved["observation"]):
+                return True
+        self._ended.clear()
+        self.begin(number + 1)
+        return False

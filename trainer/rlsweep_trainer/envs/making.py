@@ -1,0 +1,59 @@
+"""Builds the environment that settings describe."""
+
+import pkgutil
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from rlsweep_core.errors import SweepError
+from rlsweep_trainer.settings.catalogue import ENVIRONMENTS
+from rlsweep_trainer.settings.common import Settings, name_and_arguments
+
+Env = gymnasium.Env[Any, Any]
+
+
+def make_env(settings: Settings, render_mode: str | None = None) -> Env:
+    """Raises `SweepError` if it cannot be made, or is of a kind that the trainer cannot learn."""
+    arguments = settings.env_kwargs | ({"render_mode": render_mode} if render_mode else {})
+    try:
+        env = gymnasium.make(settings.env, settings.max_episode_steps, disable_env_checker=True, **arguments)
+    except Exception as error:
+        raise SweepError(_why_not_made(settings, error)) from error
+    for wrapper in settings.wrappers:
+        name, arguments = name_and_arguments(wrapper)
+        try:
+            env = pkgutil.resolve_name(name if ":" in name else f"gymnasium.wrappers:{name}")(env, **arguments)
+        except Exception as error:
+            raise SweepError(f"the wrapper {name} cannot wrap {settings.env}: {describe(error)}") from error
+    _check_spaces(settings.env, env)
+    return env
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def _why_not_made(settings: Settings, error: Exception) -> str:
+    known = ENVIRONMENTS.get(settings.env)
+    if known and known.extra and isinstance(error, gymnasium.error.DependencyNotInstalled | ImportError):
+        return f"{settings.env} needs an extra: pip install 'rlsweep[{known.extra}]'"
+    given = f" with env_kwargs {settings.env_kwargs}" if settings.env_kwargs else ""
+    # Gymnasium appends the whole specification to a constructor's TypeError.
+    return f"cannot make {settings.env}{given}: {describe(error).partition(' was raised from the environment')[0]}"
+
+
+def _check_spaces(name: str, env: Env) -> None:
+    observations, actions = env.observation_space, env.action_space
+    if not isinstance(observations, spaces.Box) or len(observations.shape) != 1:
+        raise SweepError(
+            f"{name} observes {_brief(observations)}, not a vector; `wrappers: [FlattenObservation]` makes it one"
+        )
+    continuous = isinstance(actions, spaces.Box) and np.issubdtype(actions.low.dtype, np.floating)
+    if not continuous and not isinstance(actions, spaces.Discrete):
+        raise SweepError(f"{name} takes actions of {_brief(actions)}; the trainer needs Discrete, or a Box of floats")
+
+
+def _brief(space: spaces.Space[Any]) -> str:
+    return f"a Box of shape {space.shape} and type {space.dtype}" if isinstance(space, spaces.Box) else str(space)

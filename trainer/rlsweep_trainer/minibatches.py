@@ -1,0 +1,63 @@
+"""Shuffled minibatches from several trials' tables of samples, gathered on the device."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlsweep_trainer.arrays import Array
+from rlsweep_trainer.nn.layers import aligned
+
+
+def shuffle(rng: np.random.Generator, count: int, size: int, epochs: int) -> Array:
+    """`[minibatches, size]` indices. An epoch's last minibatch is filled up from its first, so that all are equal."""
+    return np.concatenate([np.resize(rng.permutation(count), (-(-count // size), size)) for _ in range(epochs)])
+
+
+def stretches(lengths: Sequence[int]) -> Iterator[tuple[list[int], slice]]:
+    """Cut work of unequal lengths into stretches of time, each with the indices of those still at work."""
+    start = 0
+    for stop in sorted(set(lengths)):
+        yield [index for index, length in enumerate(lengths) if length >= stop], slice(start, stop)
+        start = stop
+
+
+class Minibatches:
+    """Iterating fills `inputs` and `columns` in place.
+
+    Minibatches are padded to an `aligned` size. `weights` is 1 / size for real samples and 0 for the padding.
+    """
+
+    def __init__(self, tables: Sequence[dict[str, Array]], orders: Sequence[Array], device: torch.device) -> None:
+        """Each table maps names to `[count, width]` arrays. The one named `inputs` is the network's."""
+        size = orders[0].shape[1]
+        self.size = aligned(size)
+        self.weights = ((torch.arange(self.size) < size) / size).to(device)
+
+        starts = np.cumsum([0, *(len(table["inputs"]) for table in tables)])
+        order = np.stack([order + start for order, start in zip(orders, starts, strict=False)], axis=1)
+        order = np.pad(order, ((0, 0), (0, 0), (0, self.size - size)), "edge")
+        self._order = torch.from_numpy(order).flatten(1).to(device)
+
+        widths = {name: array.shape[1] for name, array in tables[0].items() if name != "inputs"}
+        rest = np.concatenate([np.hstack([table[name] for name in widths], dtype=np.float32) for table in tables])
+        self._rest = torch.from_numpy(rest).to(device)
+        self._inputs = torch.from_numpy(np.concatenate([table["inputs"] for table in tables])).to(device)
+        self._columns = self._rest.new_empty(len(tables), rest.shape[1], self.size)
+        self.columns = dict(zip(widths, self._columns.split(list(widths.values()), dim=1), strict=True))
+        """By name, `[trials, width, size]`."""
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def fill(self, inputs: Tensor) -> Iterator[None]:
+        """Go through the minibatches, gathering the network's inputs into a `[trials, size, width]` buffer."""
+        inputs = inputs.flatten(0, 1)
+        gathered = self._rest.new_empty(len(inputs), self._rest.shape[1])
+        transposed = gathered.view(len(self._columns), self.size, -1).mT
+        for indices in self._order:
+            torch.index_select(self._inputs, 0, indices, out=inputs)
+            torch.index_select(self._rest, 0, indices, out=gathered)
+            self._columns.copy_(transposed)
+            yield

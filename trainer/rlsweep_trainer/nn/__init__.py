@@ -1,0 +1,1 @@
+"""Networks, distributions and optimisers with a leading axis of independent rows."""

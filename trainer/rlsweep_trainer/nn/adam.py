@@ -1,0 +1,90 @@
+"""Adam over a flat `[rows, parameters]` buffer. Each row has its own rate, clock and gradient clipping."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlsweep_trainer.arrays import Array, Arrays
+
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-5
+
+
+@dataclass
+class Trainable:
+    """One network's weights and optimiser state, as its trial keeps them on the host between updates."""
+
+    weights: Array
+    moments: Array
+    clock: Array
+
+    @classmethod
+    def starting_at(cls, weights: Array) -> "Trainable":
+        return cls(weights, np.zeros((2, len(weights)), np.float32), np.zeros(1, np.int64))
+
+    def arrays(self, name: str) -> Arrays:
+        return {f"{name}.{part}": array for part, array in vars(self).items()}
+
+
+def column(values: Sequence[float], device: torch.device) -> Tensor:
+    """One number per row, `[rows, 1]`."""
+    return torch.tensor(values, dtype=torch.float32).to(device)[:, None]
+
+
+class Adam:
+    """Stacks networks on a device for a known number of steps. `write_back` returns the result to them.
+
+    The rate is not part of the saved state, so a trial that takes over another's optimiser never inherits it.
+    """
+
+    def __init__(
+        self,
+        rows: Sequence[Trainable],
+        *,
+        rates: Sequence[float],
+        max_norms: Sequence[float],
+        steps: int,
+        device: torch.device,
+    ) -> None:
+        self._rows = rows
+        self._taken = 0
+        self.weights = torch.from_numpy(np.stack([row.weights for row in rows])).to(device)
+        self._mean, self._square = torch.from_numpy(np.stack([row.moments for row in rows], axis=1)).to(device)
+        self._scratch = torch.empty_like(self.weights)
+        self._max_norm = column([limit or torch.inf for limit in max_norms], device)
+        sizes = [rate * _correction(int(row.clock[0]), steps) for row, rate in zip(rows, rates, strict=True)]
+        self._step_sizes = torch.from_numpy(np.stack(sizes, axis=1, dtype=np.float32)).to(device)[..., None]
+
+    def step(self, gradient: Tensor) -> None:
+        norm = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)
+        gradient.mul_(self._max_norm.div(norm).clamp_(max=1))
+        self._mean.lerp_(gradient, 1 - BETA1)
+        self._square.mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
+        root = torch.sqrt(self._square, out=self._scratch).add_(EPSILON)
+        self.weights.addcmul_(torch.div(self._mean, root, out=root), self._step_sizes[self._taken], value=-1)
+        self._taken += 1
+
+    def write_back(self) -> None:
+        weights, moments = self.weights.cpu().numpy(), torch.stack([self._mean, self._square], 1).cpu().numpy()
+        for index, row in enumerate(self._rows):
+            row.weights[:], row.moments[:] = weights[index], moments[index]
+            row.clock += self._taken
+
+
+def _correction(clock: int, steps: int) -> Array:
+    """Both bias corrections, folded into the step size as at the end of section 2 of Kingma and Ba (2015)."""
+    # Python's own power, since numpy's may round differently according to where in an array a number stands.
+    return np.array([(1 - BETA2**t) ** 0.5 / (1 - BETA1**t) for t in range(clock + 1, clock + steps + 1)])
+
+
+@contextmanager
+def without_denormals() -> Iterator[None]:
+    """The moments of an idle weight decay into denormal numbers, which slow a CPU. Simulators must still see them."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)

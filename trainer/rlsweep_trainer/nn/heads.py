@@ -1,0 +1,124 @@
+"""What a policy network's outputs mean for an action space.
+
+For both kinds, a *sample* is the outputs plus `noise`, and `to_env` turns it into the environment's action.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor
+
+from rlsweep_trainer.arrays import Array
+from rlsweep_trainer.nn.adam import column
+from rlsweep_trainer.nn.distributions import Categorical, Gaussian
+from rlsweep_trainer.nn.layers import Perceptron
+from rlsweep_trainer.settings.common import VARIANCE_FLOOR, PolicySettings
+
+# Environments write "no bound" as the largest float too.
+_UNBOUNDED = 1e6
+
+
+class Spread:
+    """How free parameters `[rows, actions, 1]` give variances, for trials of one `std_style`.
+
+    Written with `exp` and `log1p`, which round alike throughout a tensor; `sigmoid` and `softplus` do not.
+    """
+
+    def __init__(self, settings: Sequence[PolicySettings], device: torch.device) -> None:
+        self._style = settings[0].std_style
+        if self._style == "sigmoidal":
+            self._low, self._span, self._beta = (
+                column(values, device)[..., None] for values in zip(*map(_sigmoid_shape, settings), strict=True)
+            )
+
+    def __call__(self, free: Tensor) -> tuple[Tensor, Tensor]:
+        """The variances and their derivatives."""
+        grown = free.exp()
+        if self._style == "exp":
+            return grown + VARIANCE_FLOOR, grown
+        if self._style == "softplus":
+            return (-free.abs()).exp().log1p() + (free + free.abs()) / 2 + VARIANCE_FLOOR, 1 - 1 / (1 + grown)
+        share = 1 - self._beta / (self._beta + grown)
+        return self._low + self._span * share, self._span * share * (1 - share)
+
+    @staticmethod
+    def initial(settings: PolicySettings) -> float:
+        """The free parameter that gives `initial_std`."""
+        variance = settings.initial_std**2
+        if settings.std_style == "sigmoidal":
+            low, span, beta = _sigmoid_shape(settings)
+            return math.log(beta / (span / (variance - low) - 1))
+        above = variance - VARIANCE_FLOOR
+        return math.log(above) if settings.std_style == "exp" else above + math.log(-math.expm1(-above))
+
+
+def _sigmoid_shape(settings: PolicySettings) -> tuple[float, float, float]:
+    assert settings.std_range
+    low, high = settings.std_range
+    return low**2, high**2 - low**2, settings.std_beta or 1.0
+
+
+class DiscreteHead:
+    def __init__(self, space: spaces.Discrete[Any]) -> None:
+        self.size, self.free, self._start = int(space.n), 0, int(space.start)
+
+    def noise(self, rng: np.random.Generator, shape: tuple[int, ...], free: Array, spread: Spread) -> Array:
+        # The largest of the logits plus Gumbel noise is a draw from their softmax.
+        return rng.gumbel(size=(*shape, self.size)).astype(np.float32)
+
+    def to_env(self, samples: Array) -> Any:
+        """From `[count, size]` to a sequence of `count` actions."""
+        return (samples.argmax(1) + self._start).tolist()
+
+    def actions(self, samples: Array) -> Array:
+        """The samples as the distribution takes them."""
+        return np.equal(samples.argmax(1)[:, None], np.arange(self.size)).astype(np.float32)
+
+    def distribution(self, outputs: Tensor, free: Tensor, spread: Spread) -> Any:
+        return Categorical(outputs)
+
+
+class ContinuousHead:
+    """The policy sees bounded actions as running from −1 to 1. Only the environment gets them clipped."""
+
+    def __init__(self, space: spaces.Box) -> None:
+        self.size = self.free = space.low.size
+        self._space = space
+        low, high = space.low.astype(np.float64), space.high.astype(np.float64)
+        bounded = (low > -_UNBOUNDED) & (high < _UNBOUNDED)
+        low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
+        self._middle, self._half = ((high + low) / 2).astype(space.dtype), ((high - low) / 2).astype(space.dtype)
+        self._rescales = bool(self._middle.any() or (self._half != 1).any())
+
+    def noise(self, rng: np.random.Generator, shape: tuple[int, ...], free: Array, spread: Spread) -> Array:
+        variance, _ = spread(torch.from_numpy(free))
+        return rng.standard_normal((*shape, self.size), np.float32) * variance.sqrt().numpy().ravel()
+
+    def to_env(self, samples: Array) -> Any:
+        actions = samples.reshape(-1, *self._space.shape)
+        if self._rescales:
+            actions = actions * self._half + self._middle
+        # Unlike `clip`, these let no NaN through to a simulator.
+        return np.fmin(np.fmax(actions, self._space.low), self._space.high, dtype=self._space.dtype)
+
+    def actions(self, samples: Array) -> Array:
+        return samples
+
+    def distribution(self, outputs: Tensor, free: Tensor, spread: Spread) -> Any:
+        return Gaussian(outputs, *spread(free))
+
+
+Head = DiscreteHead | ContinuousHead
+
+
+def policy_parts(settings: PolicySettings, observation_size: int, space: Space[Any]) -> tuple[Perceptron, Head]:
+    if isinstance(space, spaces.Discrete):
+        head: Head = DiscreteHead(space)
+    else:
+        assert isinstance(space, spaces.Box)
+        head = ContinuousHead(space)
+    return Perceptron((observation_size, *settings.hidden_sizes, head.size), settings.activation, head.free), head

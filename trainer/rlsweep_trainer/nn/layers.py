@@ -1,0 +1,156 @@
+"""Many small perceptrons as one. Each is a row of a flat `[rows, parameters]` buffer.
+
+Activations are `[rows, features, samples]`: with samples last, narrow output layers multiply several times faster.
+
+A row's results never depend on the other rows, to the bit, provided that `samples` is `aligned` (torch rounds the
+tail of a tensor differently) and that a layer of width 1 is not alone in its batch (BLAS then takes another path).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlsweep_trainer.arrays import Array
+
+Flat = TypeVar("Flat", Tensor, Array)
+Activation = Literal["tanh", "relu"]
+
+_MINUS_ONE = torch.tensor(-1.0)
+
+
+def aligned(size: int) -> int:
+    """The next multiple of what torch's widest CPU loop takes at once."""
+    return -(-size // 32) * 32
+
+
+@dataclass(frozen=True)
+class Perceptron:
+    """The shape of a network, and so the meaning of a row: `free` parameters, then each layer's weights and biases."""
+
+    sizes: tuple[int, ...]
+    """The widths, from the input to the output."""
+    activation: Activation
+    free: int = 0
+    """Parameters outside the layers, such as a Gaussian's spread."""
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        offsets = [aligned(self.free)]
+        for inputs, outputs in pairwise(self.sizes):
+            offsets.append(offsets[-1] + aligned((inputs + 1) * outputs))
+        return offsets
+
+    @property
+    def size(self) -> int:
+        return self._offsets[-1]
+
+    def layers(self, flat: Flat) -> list[tuple[Flat, Flat]]:
+        """Views of each layer's weights `[rows, in, out]` and biases `[rows, 1, out]`."""
+        blocks = [
+            flat[:, offset : offset + (inputs + 1) * outputs].reshape(len(flat), inputs + 1, outputs)
+            for offset, (inputs, outputs) in zip(self._offsets, pairwise(self.sizes), strict=False)
+        ]
+        return [(block[:, :-1], block[:, -1:]) for block in blocks]
+
+    def free_parameters(self, flat: Flat) -> Flat:
+        """A view, `[rows, free, 1]`."""
+        return flat[:, : self.free, None]
+
+    def initial(self, rng: np.random.Generator, output_gain: float, outputs: int | None = None) -> Array:
+        """One row, with orthogonal weights and zero biases. Outputs beyond the first `outputs` stay zero."""
+        flat = np.zeros((1, self.size), np.float32)
+        *hidden, last = (weight[0] for weight, _ in self.layers(flat))
+        for weight in hidden:
+            weight[:] = 2**0.5 * _orthogonal(rng, *weight.shape)
+        last[:, :outputs] = output_gain * _orthogonal(rng, *last[:, :outputs].shape)
+        return flat
+
+    def __call__(self, flat: Tensor, inputs: Tensor) -> Tensor:
+        """The outputs, differentiable to any order."""
+        *hidden, (last_weight, last_bias) = self.layers(flat)
+        for weight, bias in hidden:
+            inputs = _layer(inputs, weight.mT, bias.mT, self.activation)
+        return _layer(inputs, last_weight.mT, last_bias.mT, None)
+
+
+def _orthogonal(rng: np.random.Generator, *shape: int) -> Array:
+    q, r = np.linalg.qr(rng.standard_normal((max(shape), min(shape))))
+    q *= np.sign(r.diagonal())
+    return q if q.shape == shape else q.T
+
+
+def _layer(x: Tensor, weight: Tensor, bias: Tensor, activation: Activation | None, out: Tensor | None = None) -> Tensor:
+    if activation == "tanh":
+        # tanh(x) = 2 sigmoid(2x) − 1, which takes a third of the time on a CPU.
+        squashed = torch.baddbmm(bias, weight, x, beta=2, alpha=2, out=out).sigmoid_()
+        return torch.add(_MINUS_ONE, squashed, alpha=2, out=out)
+    y = torch.baddbmm(bias, weight, x, out=out)
+    return y.relu_() if activation else y
+
+
+class Backprop:
+    """Forward and backward passes over fixed buffers, without autograd, whose bookkeeping would cost more than they do.
+
+    Fill `inputs` and call `forward`; then fill `output_gradient` and call `backward`, which sets `gradient`.
+    """
+
+    def __init__(self, network: Perceptron, flat: Tensor, samples: int) -> None:
+        self._activation = network.activation
+        self.gradient = torch.zeros_like(flat)
+        self.inputs = flat.new_zeros(len(flat), samples, network.sizes[0])
+        """Samples first, as they are gathered."""
+        values = [self.inputs.mT, *(flat.new_zeros(len(flat), width, samples) for width in network.sizes[1:])]
+        deltas = [torch.zeros_like(value) for value in values[1:]]
+        self.outputs, self.output_gradient = values[-1], deltas[-1]
+
+        # Making a view costs as much as a small kernel, so all are made here.
+        layers = network.layers(flat)
+        self._forward = [
+            (x, weight.mT, bias.mT, network.activation if y is not self.outputs else None, y)
+            for (weight, bias), (x, y) in zip(layers, pairwise(values), strict=True)
+        ]
+        self._backward = [
+            (values[i], layers[i][0], deltas[i], deltas[i].mT, deltas[i - 1] if i else None, weight, bias[:, 0])
+            for i, (weight, bias) in enumerate(network.layers(self.gradient))
+        ][::-1]
+
+    def forward(self) -> None:
+        for arguments in self._forward:
+            _layer(*arguments)
+
+    def backward(self) -> None:
+        for x, weight, delta, delta_transposed, below, weight_gradient, bias_gradient in self._backward:
+            torch.bmm(x, delta_transposed, out=weight_gradient)
+            torch.sum(delta, 2, out=bias_gradient)
+            if below is None:
+                break
+            torch.bmm(weight, delta, out=below)
+            if self._activation == "tanh":
+                torch.ops.aten.tanh_backward.grad_input(below, x, grad_input=below)
+            else:
+                torch.ops.aten.threshold_backward.grad_input(below, x, 0, grad_input=below)
+
+
+class HostNetwork:
+    """The same networks in numpy, for acting: on a few samples, its calls cost half of torch's."""
+
+    def __init__(self, network: Perceptron, rows: Sequence[Array]) -> None:
+        *self._hidden, self._last = network.layers(np.stack(rows))
+        self._tanh = network.activation == "tanh"
+
+    def __call__(self, x: Array) -> Array:
+        """From `[rows, samples, inputs]` to `[rows, samples, outputs]`."""
+        for weight, bias in self._hidden:
+            x = x @ weight
+            x += bias
+            x = np.tanh(x, out=x) if self._tanh else np.maximum(x, 0, out=x)
+        weight, bias = self._last
+        x = x @ weight
+        x += bias
+        return x

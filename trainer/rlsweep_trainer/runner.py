@@ -1,0 +1,130 @@
+"""The one loop around every algorithm: legs, metrics, snapshots and interruptions."""
+
+import math
+import traceback
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlsweep_core.errors import Blocked, SweepError
+from rlsweep_core.training import Assignment, Lane, Parameters, Runner
+from rlsweep_trainer.algorithms import TRIALS
+from rlsweep_trainer.envs.making import describe
+from rlsweep_trainer.settings import resolve
+from rlsweep_trainer.snapshots import Snapshot, to_files
+from rlsweep_trainer.trial import Metrics, Trial
+
+
+class BuiltinRunner:
+    def batch(self, parameters: Parameters) -> str | None:
+        return resolve(parameters).batch()
+
+    def run(self, legs: Sequence[Assignment], lane: Lane) -> None:
+        device = _device(lane)
+        # With more threads, sums would be split in ways that depend on the batch.
+        torch.set_num_threads(1)
+        # One trial's overflow is that trial's result, and no cause for warnings.
+        with ExitStack() as closing, np.errstate(all="ignore"), torch.inference_mode():
+            trials = {trial: leg for leg in legs if (trial := _start(leg, closing))}
+            batches = _by_spaces([trial for trial, leg in trials.items() if _goes_on(trial, leg, moved=False)])
+            while batches := [batch for batch in batches if batch]:
+                for batch in batches:
+                    ended = type(batch[0]).iterate(batch, device)
+                    batch[:] = [trial for trial in batch if _settle(trial, trials[trial], ended.get(trial))]
+
+
+runner: Runner = BuiltinRunner()
+
+
+def _device(lane: Lane) -> torch.device:
+    if lane.gpu is None:
+        return torch.device("cpu")
+    device = torch.device("cuda", lane.gpu)
+    try:
+        torch.ones(1, device=device).add_(1).item()
+    except (AssertionError, RuntimeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise Blocked(
+            f"torch {torch.__version__} cannot use GPU {lane.gpu} ({reason}); use a trainer image built for CUDA, or set `device: cpu`"
+        ) from error
+    return device
+
+
+def _start(leg: Assignment, closing: ExitStack) -> Trial[Any] | None:
+    try:
+        settings = resolve(leg.parameters)
+        trial = TRIALS[settings.algorithm](settings, leg.seed)
+        closing.callback(_close, trial)
+        own = Snapshot.read(leg.snapshot) if leg.snapshot else None
+        if teacher := Snapshot.read(leg.donor) if leg.donor else own:
+            teacher.teach(trial)
+        if own is None:
+            for env in trial.envs:
+                env.begin(leg.start)
+        elif lost := own.resume(trial):
+            leg.log(
+                f"Resuming is not exact: {lost} episode(s) did not replay to the saved state, and were begun anew.\n".encode()
+            )
+    except Exception as error:
+        _fail(leg, error)
+        return None
+    setattr(trial, leg.unit, leg.start)
+    return trial
+
+
+def _close(trial: Trial[Any]) -> None:
+    for copy in trial.envs:
+        # The leg has ended by now, and its result stands.
+        with suppress(Exception):
+            copy.env.close()
+
+
+def _by_spaces(trials: Sequence[Trial[Any]]) -> list[list[Trial[Any]]]:
+    """A batch key cannot know what `env_kwargs` and wrappers do to the spaces."""
+    batches: dict[bytes, list[Trial[Any]]] = {}
+    for trial in trials:
+        space = trial.action_space
+        bounds = b"".join(getattr(space, side, np.empty(0)).tobytes() for side in ("low", "high"))
+        batches.setdefault(f"{trial.observation_size} {space}".encode() + bounds, []).append(trial)
+    return list(batches.values())
+
+
+def _settle(trial: Trial[Any], leg: Assignment, metrics: Metrics | None) -> bool:
+    """Deal with what `iterate` did to a trial, and say whether it trains on."""
+    if trial.error:
+        _fail(leg, trial.error, f"{trial.settings.env} raised ")
+        return False
+    if metrics is None:
+        return True
+    trial.iterations += 1
+    metrics = trial.episode_metrics() | metrics
+    broken = [name for name, value in metrics.items() if not math.isfinite(value)]
+    broken += [name for name, array in trial.learned().items() if not np.isfinite(array).all()]
+    if broken:
+        leg.diverge(getattr(trial, leg.unit), f"{broken[0]} is not finite")
+        return False
+    leg.report(getattr(trial, leg.unit), metrics)
+    return _goes_on(trial, leg, moved=True)
+
+
+def _goes_on(trial: Trial[Any], leg: Assignment, *, moved: bool) -> bool:
+    """At an iteration boundary: finish, save or leave as the leg asks."""
+    step: int = getattr(trial, leg.unit)
+    if step >= leg.until:
+        leg.finish(step, to_files(trial))
+        return False
+    interrupted = leg.interrupted
+    if moved and (interrupted or leg.wants_snapshot(step)):
+        leg.save(step, to_files(trial))
+    trial.progress = step / leg.budget
+    return not interrupted
+
+
+def _fail(leg: Assignment, error: Exception, prefix: str = "") -> None:
+    unexpected = error.__cause__ if isinstance(error, SweepError) else error
+    if unexpected:
+        leg.log("".join(traceback.format_exception(unexpected)).encode(errors="replace"))
+    leg.fail(str(error) if isinstance(error, SweepError) else prefix + describe(error))
