@@ -18,7 +18,7 @@ class Problem:
 
     def __str__(self) -> str:
         field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path).removeprefix(".")
-        return ": ".join(filter(None, [self.line and f"line {self.line}", field, self.message]))
+        return ": ".join(filter(None, [f"line {self.line}" if self.line else "", field, self.message]))
 
 
 class InvalidInput(SweepError):
@@ -43,6 +43,14 @@ class NotFound(SweepError):
 
 class Damaged(SweepError):
     """Stored data is missing or does not match its checksum."""
+
+
+class NotReady(SweepError):
+    """A Sweep waits for something outside itself, and will start by itself once that is there."""
+
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class Blocked(SweepError):

@@ -23,7 +23,7 @@ class Variant:
     sample: int | None = None
     """Its sample number, under TPE or in a population."""
     source: str | None = None
-    """The trial that it starts from, under `startFrom`."""
+    """The variant that it starts from, under `startFrom`. Each trial takes the snapshot of the same seed."""
 
 
 @dataclass(frozen=True, slots=True)

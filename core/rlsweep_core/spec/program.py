@@ -18,3 +18,5 @@ class TrainerSpec(Section):
     """Commands to run before the first trial of each worker."""
     code: str | None = None
     """The digest of a shipped source folder. `rlsweep submit --code` sets it."""
+    concurrency: int | None = Field(None, ge=1, le=1000)
+    """Programs that run at a time in one Job. By default, one for each of its CPUs."""
