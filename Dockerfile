@@ -1,0 +1,47 @@
+# docker build --target operator -t rlsweep-operator .
+# docker build --target trainer -t rlsweep-trainer .
+#
+# BASE needs Python 3.11 or later as `python`, with venv. Each image ends with this project's code, in a small
+# layer of its own, so that a change to the code neither reinstalls nor pushes torch.
+ARG BASE=python:3.11-slim-bookworm
+
+FROM ${BASE} AS environment
+ENV PATH=/opt/rlsweep/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+# Python's official images ship the standard library without bytecode, and a pod cannot write it.
+RUN python -m compileall -q -x '/(tests?|site-packages)/' "$(python -c 'import os; print(os.path.dirname(os.__file__))')" \
+    && python -m venv /opt/rlsweep
+
+FROM environment AS requirements
+COPY pyproject.toml constraints.txt /src/
+RUN cd /src && mkdir /requirements && cp constraints.txt /requirements \
+    && list() { python -c 'import sys, tomllib; project = tomllib.load(sys.stdin.buffer)["project"]; \
+print(*project["dependencies"], *(line for extra in sys.argv[1:] for line in project["optional-dependencies"][extra] \
+if not line.startswith("rlsweep[")), sep="\n")' "$@" <pyproject.toml; } \
+    && list operator >/requirements/operator.txt \
+    && list trainer mujoco box2d >/requirements/trainer.txt \
+    && grep -i '^torch==' constraints.txt >/torch.txt
+
+FROM environment AS wheel
+COPY constraints.txt /src/
+RUN pip install -c /src/constraints.txt hatchling
+COPY . /src/
+RUN pip wheel --no-deps --no-build-isolation --wheel-dir /dist /src
+
+FROM environment AS operator
+COPY --from=requirements /requirements /opt/requirements
+RUN pip install -c /opt/requirements/constraints.txt -r /opt/requirements/operator.txt
+COPY --from=wheel /dist /opt/dist
+RUN pip install --no-deps --no-index /opt/dist/*.whl
+USER 65532:65532
+CMD ["python", "-m", "rlsweep_operator"]
+
+FROM environment AS trainer
+COPY --from=requirements /torch.txt /opt/
+# Its dependencies follow in the next layer, at their pinned versions.
+RUN pip install --no-deps -r /opt/torch.txt
+COPY --from=requirements /requirements /opt/requirements
+RUN pip install -c /opt/requirements/constraints.txt -r /opt/requirements/trainer.txt
+COPY --from=wheel /dist /opt/dist
+RUN pip install --no-deps --no-index /opt/dist/*.whl
+USER 65532:65532
+CMD ["python", "-m", "rlsweep_trainer", "--help"]
