@@ -45,7 +45,7 @@ class Minibatches:
         self._rest = torch.from_numpy(rest).to(device)
         self._inputs = torch.from_numpy(np.concatenate([table["inputs"] for table in tables])).to(device)
         self._columns = self._rest.new_empty(len(tables), rest.shape[1], self.size)
-        self.columns = dict(zip(widths, self._columns.split(list(widths.values()), dim=1), strict=True))
+        self.columns = dict(zip(widths, torch.split(self._columns, list(widths.values()), dim=1), strict=True))
         """By name, `[trials, width, size]`."""
 
     def __len__(self) -> int:

@@ -5,16 +5,14 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
-import torch
 
 from rlsweep_trainer.arrays import Array
 from rlsweep_trainer.nn.heads import Spread, policy_parts
-from rlsweep_trainer.nn.layers import HostNetwork
+from rlsweep_trainer.nn.layers import CPU, HostNetwork
 from rlsweep_trainer.normalizers import Moments, standardize
 from rlsweep_trainer.settings.common import PolicySettings
 from rlsweep_trainer.trial import Trial
 
-CPU = torch.device("cpu")
 S = TypeVar("S", bound=PolicySettings)
 
 

@@ -13,6 +13,7 @@ from rlsweep_core.errors import Blocked, SweepError
 from rlsweep_core.training import Assignment, Lane, Parameters, Runner
 from rlsweep_trainer.algorithms import TRIALS
 from rlsweep_trainer.envs.making import describe
+from rlsweep_trainer.nn.layers import CPU
 from rlsweep_trainer.settings import resolve
 from rlsweep_trainer.snapshots import Snapshot, to_files
 from rlsweep_trainer.trial import Metrics, Trial
@@ -27,12 +28,12 @@ class BuiltinRunner:
         # With more threads, sums would be split in ways that depend on the batch.
         torch.set_num_threads(1)
         # One trial's overflow is that trial's result, and no cause for warnings.
-        with ExitStack() as closing, np.errstate(all="ignore"), torch.inference_mode():
+        with ExitStack() as closing, np.errstate(all="ignore"):
             trials = {trial: leg for leg in legs if (trial := _start(leg, closing))}
             batches = _by_spaces([trial for trial, leg in trials.items() if _goes_on(trial, leg, moved=False)])
             while batches := [batch for batch in batches if batch]:
                 for batch in batches:
-                    ended = type(batch[0]).iterate(batch, device)
+                    ended = _iterate(batch, device)
                     batch[:] = [trial for trial in batch if _settle(trial, trials[trial], ended.get(trial))]
 
 
@@ -41,16 +42,25 @@ runner: Runner = BuiltinRunner()
 
 def _device(lane: Lane) -> torch.device:
     if lane.gpu is None:
-        return torch.device("cpu")
+        return CPU
     device = torch.device("cuda", lane.gpu)
     try:
         torch.ones(1, device=device).add_(1).item()
     except (AssertionError, RuntimeError) as error:
         reason = str(error).partition("\n")[0]
         raise Blocked(
-            f"torch {torch.__version__} cannot use GPU {lane.gpu} ({reason}); use a trainer image built for CUDA, or set `device: cpu`"
+            f"torch {torch.__version__} cannot use GPU {lane.gpu} ({reason}); "
+            "use a trainer image built for CUDA, or set `device: cpu`"
         ) from error
     return device
+
+
+def _iterate(batch: Sequence[Trial[Any]], device: torch.device) -> dict[Trial[Any], Metrics]:
+    try:
+        return type(batch[0]).iterate(batch, device)
+    except torch.OutOfMemoryError as error:
+        # The worker answers this by splitting the pack.
+        raise MemoryError(str(error)) from error
 
 
 def _start(leg: Assignment, closing: ExitStack) -> Trial[Any] | None:
@@ -65,9 +75,7 @@ def _start(leg: Assignment, closing: ExitStack) -> Trial[Any] | None:
             for env in trial.envs:
                 env.begin(leg.start)
         elif lost := own.resume(trial):
-            leg.log(
-                f"Resuming is not exact: {lost} episode(s) did not replay to the saved state, and were begun anew.\n".encode()
-            )
+            leg.log(f"Resuming is not exact: {lost} episode(s) did not replay as saved, and began anew.\n".encode())
     except Exception as error:
         _fail(leg, error)
         return None

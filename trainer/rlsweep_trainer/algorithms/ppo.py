@@ -36,7 +36,7 @@ class Lesson:
 
 
 class PPO(OnPolicyTrial[PPOSettings]):
-    """The value network has the policy's shape and uses only its first output, so that both run as rows of one batch."""
+    """The value network has the policy's shape and uses only its first output, so that both are rows of one batch."""
 
     def __init__(self, settings: PPOSettings, seed: int) -> None:
         super().__init__(settings, seed)
@@ -71,7 +71,7 @@ class PPO(OnPolicyTrial[PPOSettings]):
                 lessons[trial] = trial.prepare(rollout)
         due = list(lessons.values())
         for active, stretch in stretches([len(lesson.order) for lesson in due]):
-            optimize([due[index] for index in active], stretch, device).write_back()
+            optimize([due[index] for index in active], stretch, device)
         return {trial: trial.review(lesson) for trial, lesson in lessons.items()}
 
     def prepare(self, rollout: Rollout) -> Lesson:
@@ -170,7 +170,7 @@ class Loss:
         self._clip_value = trial.settings.clip_value
 
         def per_sample(coefficients: Sequence[float]) -> Tensor:
-            return column(coefficients, device)[..., None] * batch.weights
+            return torch.mul(column(coefficients, device)[..., None], batch.weights)
 
         self._on_surrogate = -batch.weights
         self._on_value = per_sample([2 * each.value_coef for each in settings])
@@ -189,6 +189,7 @@ class Loss:
     def policy_gradient(self) -> None:
         batch = self._batch
         policy = self._head.distribution(self._outputs, self._free, self._spread)
+        # The bound keeps an overflow from making a NaN of a sample that the clip leaves out anyway.
         ratio = policy.log_prob(batch["actions"]).sub_(batch["old_log_probs"]).clamp_(max=20).exp_()
         # Equation 7 is flat where the ratio has passed the clip in the direction that the advantage favours.
         sloped = (ratio - 1).mul_(batch["advantages"].sign()).le_(self._clip)
@@ -211,7 +212,8 @@ class Loss:
         torch.mul(error, self._on_value, out=self._value_gradient)
 
 
-def optimize(lessons: Sequence[Lesson], stretch: slice, device: torch.device) -> Adam:
+@torch.inference_mode()
+def optimize(lessons: Sequence[Lesson], stretch: slice, device: torch.device) -> None:
     """Take these minibatches' gradient steps for all the trials at once. Nothing in the loop waits for the device."""
     trials = [lesson.trial for lesson in lessons]
     batch = Minibatches([lesson.table for lesson in lessons], [lesson.order[stretch] for lesson in lessons], device)
@@ -233,4 +235,4 @@ def optimize(lessons: Sequence[Lesson], stretch: slice, device: torch.device) ->
             loss.value_gradient()
             passes.backward()
             adam.step(passes.gradient)
-    return adam
+    adam.write_back()

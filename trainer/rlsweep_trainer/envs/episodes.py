@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from rlsweep_core.errors import SweepError
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.envs.making import make_env
 from rlsweep_trainer.envs.shortcuts import stepper
@@ -35,7 +36,13 @@ class Episodes:
         self._used = True
         self._number, self._return, self._length = number, 0.0, 0
         self._actions: list[Any] = []
-        self.observation: Array = self.env.reset(seed=(self._first_seed + number) % 2**31)[0]
+        self.observation = self._checked(self.env.reset(seed=(self._first_seed + number) % 2**31)[0])
+
+    def _checked(self, observation: Any) -> Array:
+        shape, declared = np.shape(observation), self.env.observation_space.shape
+        if shape != declared:
+            raise SweepError(f"{self._settings.env} gave an observation of shape {shape}, but declares {declared}")
+        return np.array(observation, np.float64)
 
     def step(self, action: Any) -> tuple[float, tuple[Array, bool] | None]:
         """The reward and, if the episode ended, its real last observation and whether that is a terminal state.
@@ -49,7 +56,7 @@ class Episodes:
         self._length += 1
         if not (terminated or truncated or self._length >= self._cap):
             return reward, None
-        ending = np.array(self.observation, np.float32), bool(terminated)
+        ending = self._checked(self.observation).astype(np.float32), bool(terminated)
         self._ended.append((self._return, self._length))
         self.begin(self._number + 1)
         return reward, ending

@@ -76,7 +76,7 @@ class DiscreteHead:
 
     def actions(self, samples: Array) -> Array:
         """The samples as the distribution takes them."""
-        return np.equal(samples.argmax(1)[:, None], np.arange(self.size)).astype(np.float32)
+        return np.asarray(samples.argmax(1)[:, None] == np.arange(self.size), np.float32)
 
     def distribution(self, outputs: Tensor, free: Tensor, spread: Spread) -> Any:
         return Categorical(outputs)
@@ -96,7 +96,9 @@ class ContinuousHead:
 
     def noise(self, rng: np.random.Generator, shape: tuple[int, ...], free: Array, spread: Spread) -> Array:
         variance, _ = spread(torch.from_numpy(free))
-        return rng.standard_normal((*shape, self.size), np.float32) * variance.sqrt().numpy().ravel()
+        noise = rng.standard_normal((*shape, self.size), np.float32)
+        noise *= variance.sqrt().numpy().ravel()
+        return noise
 
     def to_env(self, samples: Array) -> Any:
         actions = samples.reshape(-1, *self._space.shape)

@@ -8,7 +8,7 @@ tail of a tensor differently) and that a layer of width 1 is not alone in its ba
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Literal, TypeVar
 
@@ -21,7 +21,7 @@ from rlsweep_trainer.arrays import Array
 Flat = TypeVar("Flat", Tensor, Array)
 Activation = Literal["tanh", "relu"]
 
-_MINUS_ONE = torch.tensor(-1.0)
+CPU = torch.device("cpu")
 
 
 def aligned(size: int) -> int:
@@ -85,11 +85,16 @@ def _orthogonal(rng: np.random.Generator, *shape: int) -> Array:
     return q if q.shape == shape else q.T
 
 
+@cache
+def _minus_one(device: torch.device) -> Tensor:
+    return torch.full((), -1.0, device=device)
+
+
 def _layer(x: Tensor, weight: Tensor, bias: Tensor, activation: Activation | None, out: Tensor | None = None) -> Tensor:
     if activation == "tanh":
         # tanh(x) = 2 sigmoid(2x) − 1, which takes a third of the time on a CPU.
         squashed = torch.baddbmm(bias, weight, x, beta=2, alpha=2, out=out).sigmoid_()
-        return torch.add(_MINUS_ONE, squashed, alpha=2, out=out)
+        return torch.add(_minus_one(x.device), squashed, alpha=2, out=out)
     y = torch.baddbmm(bias, weight, x, out=out)
     return y.relu_() if activation else y
 

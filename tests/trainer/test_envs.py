@@ -1,0 +1,67 @@
+import gymnasium
+import numpy as np
+import pytest
+
+from rlsweep_trainer.envs import episodes
+from rlsweep_trainer.envs.episodes import Episodes
+from rlsweep_trainer.envs.shortcuts import SHORTCUTS
+from rlsweep_trainer.settings import resolve
+from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, WRAPPERS
+from tests.trainer.toy_envs import TOY
+
+ROBOT = {
+    "ctrl_cost_weight": 0.3,
+    "forward_reward_weight": 2,
+    "frame_skip": 3,
+    "exclude_current_positions_from_observation": False,
+}
+TRANSITIONS = [
+    *((env, {}) for env in SHORTCUTS),
+    ("HalfCheetah-v5", ROBOT),
+    ("Hopper-v5", ROBOT | {"healthy_state_range": [-3, 3], "healthy_reward": 0.3}),
+    ("Walker2d-v5", ROBOT | {"terminate_when_unhealthy": False, "healthy_z_range": [1.1, 2]}),
+    ("Acrobot-v1", {}),
+]
+
+
+@pytest.mark.parametrize(("name", "arguments"), TRANSITIONS)
+def test_transitions_are_gymnasiums_to_the_bit(name, arguments):
+    ours = Episodes(resolve({"algorithm": "ppo", "env": name, "env_kwargs": arguments, "max_episode_steps": 60}), 5)
+    theirs = gymnasium.make(name, max_episode_steps=60, **arguments)
+    theirs.action_space.seed(0)
+    ours.begin(0)
+    for seed in range(5, 15):
+        observation, _ = theirs.reset(seed=seed)
+        ending = None
+        while not ending:
+            assert np.array_equal(ours.observation, observation)
+            action = theirs.action_space.sample()
+            observation, expected, terminated, truncated, _ = theirs.step(action)
+            reward, ending = ours.step(action)
+            assert (reward, bool(ending)) == (float(expected), terminated or truncated)
+        assert np.array_equal(ending[0], observation.astype(np.float32))
+        assert ending[1] == terminated
+
+
+def test_an_endless_episode_is_not_kept_for_ever(monkeypatch):
+    monkeypatch.setattr(episodes, "LONGEST_REPLAY", 3)
+    env = Episodes(resolve({"algorithm": "ppo", "env": TOY}), 0)
+    env.begin(0)
+    for _ in range(4):
+        env.step(np.zeros(1, np.float32))
+    env.take_ended()
+    assert len(env.save()["actions"]) == 0
+    assert not env.restore(env.save())
+
+
+def test_the_catalogue_matches_gymnasium():
+    packages = {"classic_control": None, "toy_text": None, "box2d": "box2d", "mujoco": "mujoco"}
+    registered = {
+        name: (spec.max_episode_steps, extra)
+        for name, spec in gymnasium.registry.items()
+        for package, extra in packages.items()
+        if str(spec.entry_point).startswith(f"gymnasium.envs.{package}.")
+    }
+    del registered["Pusher-v4"]  # It raises on MuJoCo 3.
+    assert registered == ENVIRONMENTS
+    assert set(gymnasium.wrappers.__all__) >= WRAPPERS

@@ -1,0 +1,80 @@
+"""Tiny environments with known answers. `env: tests.trainer.toy_envs:Toy-v0` names one."""
+
+import os
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Toy(gymnasium.Env):
+    """Pays `reward` at every step and observes a constant. Episodes end after `terminate_at` steps, if given."""
+
+    def __init__(
+        self, reward=1.0, terminate_at=None, raise_after=None, size=1, noisy=False, scribbles=False, declared=None
+    ):
+        self.observation_space = spaces.Box(-np.inf, np.inf, (declared or size,))
+        self.action_space = spaces.Box(-1, 1, (1,))
+        self.reward, self.terminate_at, self.raise_after = float(reward), terminate_at, raise_after
+        self.noisy, self.scribbles = noisy, scribbles
+        self.size, self.total = size, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.level = 0, np.float32(1)
+        return self.observe(), {}
+
+    def observe(self):
+        level = int.from_bytes(os.urandom(3)) if self.noisy else self.level
+        return np.full(self.size, level, np.float32)
+
+    def step(self, action):
+        self.time += 1
+        self.total += 1
+        if self.raise_after and self.total > self.raise_after:
+            raise RuntimeError("the motor is on fire")
+        if self.scribbles:
+            self.level += action[0]
+            action *= 0.5
+        return self.observe(), self.reward, self.time == self.terminate_at, False, {}
+
+
+class Echo(gymnasium.Env):
+    """Shows −1 or 1 and pays for answering it. Its actions lie far from zero, and it insists on their bounds."""
+
+    def __init__(self, actions="box"):
+        self.observation_space = spaces.Box(-1, 1, (1,))
+        self.action_space = {
+            "box": spaces.Box(10, 14, (1,)),
+            "matrix": spaces.Box(10, 14, (2, 2), np.float64),
+            "discrete": spaces.Discrete(3, start=11),
+            "multi": spaces.MultiDiscrete([2, 2]),
+        }[actions]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.ask(), {}
+
+    def ask(self):
+        self.question = self.np_random.choice([-1.0, 1.0], 1).astype(np.float32)
+        return self.question
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        reward = -np.abs(action - (12 + self.question)).mean()
+        return self.ask(), reward, False, False, {}
+
+
+class Bonus(gymnasium.RewardWrapper):
+    def __init__(self, env, amount=1):
+        super().__init__(env)
+        self.amount = amount
+
+    def reward(self, reward):
+        return reward + self.amount
+
+
+gymnasium.register("Toy-v0", Toy, max_episode_steps=10)
+gymnasium.register("Echo-v0", Echo, max_episode_steps=10)
+
+TOY, ECHO = f"{__name__}:Toy-v0", f"{__name__}:Echo-v0"
