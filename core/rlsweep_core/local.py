@@ -24,6 +24,7 @@ from rlsweep_core.spec.space import expand
 from rlsweep_core.store import Store, layout, open_store
 from rlsweep_core.training import Checker
 
+LOCK = ".lock"
 GRACE_SECONDS = 60
 OUTPUT_BYTES = 1500
 
@@ -94,7 +95,7 @@ def _locked(folder: Path) -> Iterator[None]:
         foreign = not (folder / layout.FORMAT).exists() and any(path.name[0] != "." for path in folder.iterdir())
         if foreign:
             raise InvalidInput(f"{folder} holds files that are not a sweep's. Choose a new or empty folder.")
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+        lock = filelock.FileLock(folder / LOCK).acquire(timeout=0.2)  # a reader may be testing it
     except filelock.Timeout:
         raise SweepError(f"Another run is using {folder}. Wait for it, or stop it first.") from None
     except OSError as error:

@@ -17,6 +17,8 @@ from minio.error import MinioException, S3Error
 from rlsweep_core.errors import InvalidInput, NotFound, StoreError
 from rlsweep_core.store.base import MAX_READ, Store, checked, within_limit
 
+Pools = dict[str, type[urllib3.HTTPConnectionPool]]
+
 REFUSALS = {"AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"}
 FULL = {"XMinioStorageFull", "XMinioAdminBucketQuotaExceeded", "QuotaExceeded", "InsufficientStorage"}
 
@@ -55,7 +57,8 @@ class S3Store(Store):
         self.address = f"s3://{bucket}/{prefix}".rstrip("/")
 
     @classmethod
-    def open(cls, address: str, access: S3Access) -> Self:
+    def open(cls, address: str, access: S3Access, pools: Pools | None = None) -> Self:
+        """`pools` are for an endpoint that plain connections cannot reach."""
         bucket, _, folder = address.removeprefix("s3://").rstrip("/").partition("/")
         endpoint = urlsplit(access.endpoint)
         if endpoint.scheme not in ("http", "https") or endpoint.username or endpoint.path.strip("/"):
@@ -67,6 +70,7 @@ class S3Store(Store):
             maxsize=32,
             ca_certs=os.environ.get("SSL_CERT_FILE") or certifi.where(),
         )
+        pool.pool_classes_by_scheme = pools or pool.pool_classes_by_scheme
         try:
             client = Minio(
                 endpoint=endpoint.netloc,
