@@ -1,0 +1,3 @@
+from rlsweep.cli import main
+
+main()

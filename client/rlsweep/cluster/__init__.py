@@ -1,0 +1,1 @@
+"""Sweeps in a cluster, reached with only a kubeconfig."""
