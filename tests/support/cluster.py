@@ -207,7 +207,7 @@ class Release(Namespace):
         done = self.kubectl("rollout", "status", "deployments", "--timeout=180s", check=False)
         assert done.returncode == 0, done.stderr + self.diagnose()
 
-    def keys(self):
+    def credentials(self):
         data = self.get("secret", self.secret)["data"]
         return [base64.b64decode(data[key]).decode() for key in ("accessKey", "secretKey")]
 
@@ -215,7 +215,7 @@ class Release(Namespace):
     def access(self):
         """To the bundled MinIO, for as long as its pod lives."""
         with self.port_forward(self.minio, 9000) as endpoint:
-            yield S3Access(endpoint, *self.keys(), "us-east-1")
+            yield S3Access(endpoint, *self.credentials(), "us-east-1")
 
     @contextmanager
     def stored(self, name, namespace=None):

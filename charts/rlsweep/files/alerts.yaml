@@ -30,7 +30,9 @@ groups:
           description: No Sweep can save or start anything. Check the endpoint, the keys and the free space.
 
       - alert: RlsweepOperatorDown
-        expr: absent(rlsweep_operator_leading{service="rlsweep-metrics"}) or max by (namespace, service) (rlsweep_operator_leading{service="rlsweep-metrics"}) == 0
+        expr: |
+          absent(rlsweep_operator_leading{service="rlsweep-metrics"})
+          or max by (namespace, service) (rlsweep_operator_leading{service="rlsweep-metrics"}) == 0
         for: 5m
         labels: {severity: critical}
         annotations:
