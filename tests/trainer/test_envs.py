@@ -1,6 +1,7 @@
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.box2d.lunar_lander import heuristic
 
 from rlsweep_trainer.envs import episodes
 from rlsweep_trainer.envs.episodes import Episodes
@@ -20,27 +21,42 @@ TRANSITIONS = [
     ("HalfCheetah-v5", ROBOT),
     ("Hopper-v5", ROBOT | {"healthy_state_range": [-3, 3], "healthy_reward": 0.3}),
     ("Walker2d-v5", ROBOT | {"terminate_when_unhealthy": False, "healthy_z_range": [1.1, 2]}),
+    ("LunarLander-v3", {"gravity": -5, "continuous": True}),
+    ("LunarLanderContinuous-v3", {"enable_wind": True}),
     ("Acrobot-v1", {}),
 ]
 
 
-@pytest.mark.parametrize(("name", "arguments"), TRANSITIONS)
-def test_transitions_are_gymnasiums_to_the_bit(name, arguments):
-    ours = Episodes(resolve({"algorithm": "ppo", "env": name, "env_kwargs": arguments, "max_episode_steps": 60}), 5)
-    theirs = gymnasium.make(name, max_episode_steps=60, **arguments)
+def assert_same_transitions(name, arguments, cap, act):
+    """Returns each episode's last reward."""
+    ours = Episodes(resolve({"algorithm": "ppo", "env": name, "env_kwargs": arguments, "max_episode_steps": cap}), 5)
+    theirs = gymnasium.make(name, max_episode_steps=cap, **arguments)
     theirs.action_space.seed(0)
     ours.begin(0)
+    last_rewards = []
     for seed in range(5, 15):
         observation, _ = theirs.reset(seed=seed)
         ending = None
         while not ending:
             assert np.array_equal(ours.observation, observation)
-            action = theirs.action_space.sample()
+            action = act(theirs, observation)
             observation, expected, terminated, truncated, _ = theirs.step(action)
             reward, ending = ours.step(action)
             assert (reward, bool(ending)) == (float(expected), terminated or truncated)
         assert np.array_equal(ending[0], observation.astype(np.float32))
         assert ending[1] == terminated
+        last_rewards.append(reward)
+    return last_rewards
+
+
+@pytest.mark.parametrize(("name", "arguments"), TRANSITIONS)
+def test_transitions_are_gymnasiums_to_the_bit(name, arguments):
+    assert_same_transitions(name, arguments, 100, lambda env, _: env.action_space.sample())
+
+
+@pytest.mark.parametrize("name", ["LunarLander-v3", "LunarLanderContinuous-v3"])
+def test_a_good_landing_is_gymnasiums_too(name):
+    assert 100 in assert_same_transitions(name, {}, 400, heuristic)
 
 
 def test_an_endless_episode_is_not_kept_for_ever(monkeypatch):

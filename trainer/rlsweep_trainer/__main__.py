@@ -1,12 +1,17 @@
 """The worker's entry point for the built-in trainer: `python -m rlsweep_trainer`."""
 
+import gc
 import os
 
 if __name__ == "__main__":
     # These are read when the libraries load. A lane is one core, and its numbers must not depend on the machine's size.
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-
+    # Importing torch makes a great many lasting objects. Searching them for garbage would slow the start, and copy
+    # their pages into every forked lane.
+    gc.disable()
     from rlsweep_core import worker
     from rlsweep_trainer.runner import runner
 
+    gc.freeze()
+    gc.enable()
     raise SystemExit(worker.main(lambda job: runner))

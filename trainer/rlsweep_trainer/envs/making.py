@@ -1,6 +1,7 @@
 """Builds the environment that settings describe."""
 
 import pkgutil
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -12,6 +13,7 @@ from rlsweep_trainer.settings.catalogue import ENVIRONMENTS
 from rlsweep_trainer.settings.common import Settings, name_and_arguments
 
 Env = gymnasium.Env[Any, Any]
+Step = Callable[[Any], tuple[Any, Any, bool, bool, Any]]
 
 
 def make_env(settings: Settings, render_mode: str | None = None) -> Env:

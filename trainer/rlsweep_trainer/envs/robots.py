@@ -1,0 +1,59 @@
+"""The step of MuJoCo's planar robots. A third of Gymnasium's goes on checks, copies, `info` and unused forces."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rlsweep_trainer.arrays import Array
+from rlsweep_trainer.envs.making import Step
+
+_SPEED_LIMIT = np.float64(10)
+
+
+def walker_step(robot: Any) -> Step:
+    return _falling(robot, lambda: True)
+
+
+def hopper_step(robot: Any) -> Step:
+    (low, high), joints, velocity = robot._healthy_state_range, robot.data.qpos[2:], robot.data.qvel
+
+    def calm() -> bool:
+        state = joints.tolist() + velocity.tolist()
+        return bool(low < min(state) and max(state) < high)
+
+    return _falling(robot, calm)
+
+
+def _falling(robot: Any, calm: Callable[[], bool]) -> Step:
+    (lowest, highest), (back, front) = robot._healthy_z_range, robot._healthy_angle_range
+    item = robot.data.qpos.item
+    return runner_step(robot, lambda: lowest < item(1) < highest and back < item(2) < front and calm())
+
+
+def runner_step(robot: Any, is_healthy: Callable[[], bool] | None = None) -> Step:
+    from mujoco import mj_step
+
+    model, data, frames, dt = robot.model, robot.data, robot.frame_skip, robot.dt
+    item, velocity, control = data.qpos.item, data.qvel, data.ctrl
+    position = data.qpos[1:] if robot._exclude_current_positions_from_observation else data.qpos
+    observation = np.empty(len(position) + len(velocity))
+    seen_position, seen_velocity = np.split(observation, [len(position)])
+    forward_weight, control_weight = robot._forward_reward_weight, np.float32(robot._ctrl_cost_weight)
+    total = np.add.reduce
+
+    def step(action: Array) -> tuple[Array, float, bool, bool, None]:
+        before = item(0)
+        control[:] = action
+        cost = float(control_weight * total(action * action))
+        mj_step(model, data, frames)
+        seen_position[:], seen_velocity[:] = position, velocity
+        forward = forward_weight * ((item(0) - before) / dt)
+        if is_healthy is None:
+            return observation, forward - cost, False, False, None
+        np.minimum(np.maximum(velocity, -_SPEED_LIMIT), _SPEED_LIMIT, out=seen_velocity)
+        if is_healthy():
+            return observation, forward + robot._healthy_reward - cost, False, False, None
+        return observation, forward - cost, robot._terminate_when_unhealthy, False, None
+
+    return step
