@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from rlsweep.parameters import LogUniform as LogUniform
     from rlsweep.parameters import Uniform as Uniform
     from rlsweep.parameters import Value as Value
+    from rlsweep.play import load_policy as load_policy
     from rlsweep.records import Records as Records
+    from rlsweep.report import Log as Log
+    from rlsweep.report import write_report as write_report
     from rlsweep.runs import Run as Run
     from rlsweep.sweep import Sweep as Sweep
     from rlsweep_core.errors import InvalidInput as InvalidInput
@@ -24,7 +27,9 @@ if TYPE_CHECKING:
 _MODULES = {
     "open": "rlsweep.opening",
     **dict.fromkeys(["Choice", "Expr", "Grid", "Integer", "LogUniform", "Uniform", "Value"], "rlsweep.parameters"),
+    "load_policy": "rlsweep.play",
     "Records": "rlsweep.records",
+    **dict.fromkeys(["Log", "write_report"], "rlsweep.report"),
     "Run": "rlsweep.runs",
     "Sweep": "rlsweep.sweep",
     "InvalidInput": "rlsweep_core.errors",

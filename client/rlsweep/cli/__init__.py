@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rlsweep.cli import managing, reading, starting
+from rlsweep.cli import managing, reading, showing, starting
 from rlsweep.cli.options import FAILED, INVALID, complain
 from rlsweep_core.errors import InvalidInput, SweepError
 
@@ -18,8 +18,12 @@ COMMANDS: list[Callable[..., None]] = [
     reading.trials,
     reading.results,
     reading.history,
+    reading.schedule,
+    reading.lineage,
     reading.logs,
     reading.download,
+    showing.report,
+    showing.play,
     managing.retry,
     managing.suspend,
     managing.resume,
@@ -34,7 +38,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in COMMANDS:
-    app.command()(command)
+    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,138 @@
+"""A trial's policy, rebuilt from its snapshot and run for some episodes."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+import rlsweep
+from rlsweep.runs import Run
+from rlsweep_core.errors import InvalidInput, SweepError
+from rlsweep_core.scores import mean
+
+if TYPE_CHECKING:
+    from rlsweep_trainer.envs.making import Env
+    from rlsweep_trainer.policy import Policy
+
+UNCAPPED_STEPS = 10_000
+"""Where an episode is cut off if its environment has no cap."""
+
+
+def load_policy(
+    sweep: Run | str | os.PathLike[str], trial: str | None = None, *, snapshot: Literal["final", "best"] = "final"
+) -> "Policy":
+    """A callable from one observation to an action: by default the best trial's, without exploration.
+
+    `sweep` is what `rlsweep.open` takes or returns, or a folder with one snapshot's files.
+    """
+    if snapshot not in ("final", "best"):
+        raise InvalidInput(f"The snapshot is 'final' or 'best', not {snapshot!r}.")
+    if not isinstance(sweep, Run) and trial is None and any(Path(sweep).expanduser().glob("*.safetensors")):
+        return _read(Path(sweep).expanduser())
+    run = sweep if isinstance(sweep, Run) else rlsweep.open(sweep)
+    stored = run.refresh()
+    if (stored.state.spec.get("trainer") or {}).get("command"):
+        raise InvalidInput(
+            f"{run.name} runs a program of its own, so only that program can read what it saved. "
+            "`rlsweep download` fetches the files."
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        stored.restore(stored.trial(trial or run.best_trial()), Path(scratch), snapshot)
+        return _read(Path(scratch))
+
+
+def _read(folder: Path) -> "Policy":
+    try:
+        from rlsweep_trainer import policy
+    except ModuleNotFoundError as error:
+        raise SweepError(f"A policy needs {error.name}: pip install 'rlsweep[trainer]'") from None
+    return policy.load_policy(folder)
+
+
+@dataclass
+class Episode:
+    seed: int
+    observations: list[Any]
+    """One more than there are actions."""
+    actions: list[Any] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
+    """The critic's, at each step. Empty without one."""
+    terminated: bool = False
+    success: bool | None = None
+    """What the environment said at the last step, if it says."""
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "seed": self.seed,
+            "steps": len(self.rewards),
+            "return": sum(self.rewards),
+            "success": self.success,
+            "value": mean(self.values) if self.values else None,
+        }
+
+
+def play(
+    policy: "Policy",
+    episodes: int = 5,
+    *,
+    seed: int = 0,
+    explore: bool = False,
+    max_steps: int | None = None,
+    window: bool = False,
+    record: Path | None = None,
+) -> Iterator[Episode]:
+    """Episode n depends only on `seed + n`. `record` is an MP4 file for them all, or a folder for one each."""
+    from rlsweep.rendering import screen
+
+    with screen(window, record) as view, closing(policy.make_env(view.mode)) as env:
+        cap = max_steps or (env.spec and env.spec.max_episode_steps) or UNCAPPED_STEPS
+        for each in range(seed, seed + episodes):
+            with view.episode(env, each) as show:
+                episode = _run(policy.exploring(each) if explore else policy, env, each, cap, show)
+            yield episode
+
+
+def _run(policy: "Policy", env: "Env", seed: int, cap: int, show: Callable[[], None]) -> Episode:
+    observation, _ = env.reset(seed=seed)
+    episode = Episode(seed, [np.array(observation)])
+    show()
+    for _ in range(cap):
+        action = policy(observation)
+        if (value := policy.value(observation, action)) is not None:
+            episode.values.append(value)
+        observation, reward, terminated, truncated, info = env.step(action)
+        show()
+        episode.observations.append(np.array(observation))
+        episode.actions.append(action)
+        episode.rewards.append(float(reward))
+        success = info.get("is_success", info.get("success"))
+        episode.terminated, episode.success = bool(terminated), None if success is None else bool(success)
+        if terminated or truncated:
+            break
+    return episode
+
+
+def save_trajectories(episodes: Sequence[Episode], path: Path) -> None:
+    """NumPy arrays with a row for each step, which `numpy.load` reads without pickle."""
+    lengths = [len(episode.rewards) for episode in episodes]
+    last = np.zeros(sum(lengths), bool)
+    last[np.cumsum(lengths) - 1] = True
+    terminal = np.repeat([episode.terminated for episode in episodes], lengths)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        np.savez_compressed(
+            file,
+            seeds=np.repeat([episode.seed for episode in episodes], lengths),
+            observations=np.concatenate([episode.observations[:-1] for episode in episodes]),
+            actions=np.concatenate([episode.actions for episode in episodes]),
+            rewards=np.concatenate([episode.rewards for episode in episodes]),
+            next_observations=np.concatenate([episode.observations[1:] for episode in episodes]),
+            terminated=last & terminal,
+            truncated=last & ~terminal,
+        )
