@@ -11,15 +11,14 @@ ENV PATH=/opt/rlsweep/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 
 RUN python -m compileall -q -x '/(tests?|site-packages)/' "$(python -c 'import os; print(os.path.dirname(os.__file__))')" \
     && python -m venv /opt/rlsweep
 
+# The lists of dependencies, apart from the rest of pyproject.toml.
 FROM environment AS requirements
 COPY pyproject.toml constraints.txt /src/
-RUN cd /src && mkdir /requirements && cp constraints.txt /requirements \
+RUN mkdir /requirements && cd /requirements && cp /src/constraints.txt . \
     && list() { python -c 'import sys, tomllib; project = tomllib.load(sys.stdin.buffer)["project"]; \
-print(*project["dependencies"], *(line for extra in sys.argv[1:] for line in project["optional-dependencies"][extra] \
-if not line.startswith("rlsweep[")), sep="\n")' "$@" <pyproject.toml; } \
-    && list operator >/requirements/operator.txt \
-    && list trainer mujoco box2d >/requirements/trainer.txt \
-    && grep -i '^torch==' constraints.txt >/torch.txt
+lines = project["dependencies"] + [line for extra in sys.argv[1:] for line in project["optional-dependencies"][extra]]; \
+print(*(line for line in lines if not line.startswith("rlsweep[")), sep="\n")' "$@" </src/pyproject.toml; } \
+    && list >common.txt && list operator >operator.txt && list trainer mujoco box2d >trainer.txt
 
 FROM environment AS wheel
 COPY constraints.txt /src/
@@ -27,19 +26,18 @@ RUN pip install -c /src/constraints.txt hatchling
 COPY . /src/
 RUN pip wheel --no-deps --no-build-isolation --wheel-dir /dist /src
 
-FROM environment AS operator
+FROM environment AS common
 COPY --from=requirements /requirements /opt/requirements
+RUN pip install -c /opt/requirements/constraints.txt -r /opt/requirements/common.txt
+
+FROM common AS operator
 RUN pip install -c /opt/requirements/constraints.txt -r /opt/requirements/operator.txt
 COPY --from=wheel /dist /opt/dist
 RUN pip install --no-deps --no-index /opt/dist/*.whl
 USER 65532:65532
 CMD ["python", "-m", "rlsweep_operator"]
 
-FROM environment AS trainer
-COPY --from=requirements /torch.txt /opt/
-# Its dependencies follow in the next layer, at their pinned versions.
-RUN pip install --no-deps -r /opt/torch.txt
-COPY --from=requirements /requirements /opt/requirements
+FROM common AS trainer
 RUN pip install -c /opt/requirements/constraints.txt -r /opt/requirements/trainer.txt
 COPY --from=wheel /dist /opt/dist
 RUN pip install --no-deps --no-index /opt/dist/*.whl
