@@ -9,30 +9,23 @@ from rlsweep_core.control.observation import Trouble
 from rlsweep_core.control.status import Phase, Status
 from rlsweep_core.control.trial import TrialState
 from rlsweep_core.spec.model import SweepSpec
-from rlsweep_core.store import Store, open_store
 
 
 def run(name: str, spec: SweepSpec, folder: Path, *, progress: bool, code: Path | None = None, retry: str = "") -> None:
     from rlsweep.checking import checker_for
     from rlsweep.display.progress import showing
+    from rlsweep.opening import open_source
 
     with showing(name, progress) as show:
         local.run(
             spec,
             folder,
             checker_for(spec),
-            find_sweep=lambda source: find_source(source, folder),
+            find_sweep=lambda source: open_source(source, folder),
             code=code,
             retry=retry,
             on_status=show,
         )
-
-
-def find_source(source: str, folder: Path) -> Store:
-    """A bare name is the folder beside this one, as in a cluster it is the Sweep beside this one."""
-    if source.startswith("s3://"):
-        return open_store(source)
-    return open_store(Path(source).expanduser() if "/" in source else folder.resolve().parent / source)
 
 
 def is_running(folder: Path) -> bool:

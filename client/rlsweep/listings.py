@@ -18,22 +18,24 @@ TRIALS = (*PLAN, "state", "steps", "score", "attempts", "message")
 RESULTS = ("task", "rank", "variant", "parameters", "seed_count", "steps", "state", "score", "low", "high")
 RESULTS_ADDED = ("iqm", "tied", "case", "confirmed")
 OVERALL = ("rank", "variants", "parameters", "case", "iqm", "low", "high", "improvement")
+SCHEDULE = ("trial", "seed", "start", "until", "member", "parameters")
+LINEAGE = ("trial", "seed", "start", "until", "donor", "score", "parameters")
 HISTORY = ("trial", "step", "seconds")
 
 
-def planned(plan: Plan) -> Records:
-    return Records(
-        (
-            {"trial": trial.id, "variant": trial.variant.id, "seed": trial.seed, "parameters": trial.variant.parameters}
-            for trial in plan.trials
-        ),
-        PLAN,
-    )
+class PlanRecords(Records):
+    """The trials of a `plan`, which also knows their tasks and objective."""
+
+    def __init__(self, plan: Plan) -> None:
+        rows = ((trial.id, trial.variant.id, trial.seed, trial.variant.parameters) for trial in plan.trials)
+        super().__init__((dict(zip(PLAN, row, strict=True)) for row in rows), PLAN)
+        self.plan = plan
 
 
-def edited(plan: Plan, state: State, *, dropped: Sequence[str]) -> Records:
+def edited(plan: Plan, state: State, *, dropped: Sequence[str]) -> PlanRecords:
     """The plan, and then the `dropped` trials, each with what the edit does to it."""
-    records = Records(planned(plan), (*PLAN, "change"))
+    records = PlanRecords(plan)
+    records.columns = (*PLAN, "change")
     for record in records:
         known = state.trials.get(record["trial"])
         record["change"] = "add" if known is None else "resume" if known.left else "keep"
@@ -113,6 +115,28 @@ def _shared_parameters(state: State, standing: Standing) -> Parameters:
         return state.variants[standing.variant].parameters
     first, *others = (_identity(state, state.trials[name])["parameters"] for name in standing.trials)
     return {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
+
+
+def schedule(state: State, chosen: Sequence[Trial]) -> Records:
+    from rlsweep_core.schedulers import lineage
+
+    rows = (
+        (trial.id, trial.seed, stretch.start, stretch.until, stretch.trial, stretch.parameters)
+        for trial in chosen
+        for stretch in lineage.schedule(state, trial)
+    )
+    return Records((dict(zip(SCHEDULE, row, strict=True)) for row in rows), SCHEDULE)
+
+
+def lineage(state: State, chosen: Sequence[Trial]) -> Records:
+    def rows(trial: Trial) -> Iterator[tuple[object, ...]]:
+        start, own = 0, state.variants[trial.variant].parameters
+        for grant in trial.grants:
+            parameters = own if grant.parameters is None else grant.parameters
+            yield trial.id, trial.seed, start, grant.until, grant.donor, trial.scores.get(grant.until), parameters
+            start = grant.until
+
+    return Records((dict(zip(LINEAGE, row, strict=True)) for trial in chosen for row in rows(trial)), LINEAGE)
 
 
 def history(stored: StoredSweep, chosen: Sequence[Trial], metrics: Sequence[str]) -> Records:

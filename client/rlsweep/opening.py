@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rlsweep.runs import Run, StoreRun
 from rlsweep_core.errors import InvalidInput, SweepError
-from rlsweep_core.store import layout, open_store
+from rlsweep_core.store import Store, layout, open_store
 
 
 def open(sweep: str | os.PathLike[str], *, namespace: str | None = None, context: str | None = None) -> Run:
@@ -13,10 +13,8 @@ def open(sweep: str | os.PathLike[str], *, namespace: str | None = None, context
 
     `namespace` and `context` default to the kubeconfig's, as they do for kubectl.
     """
-    if isinstance(sweep, str) and sweep.startswith("s3://"):
-        return StoreRun(open_store(sweep))
-    if not isinstance(sweep, str) or "/" in sweep or sweep in (".", ".."):
-        return StoreRun(open_store(Path(sweep).expanduser()))
+    if store := _addressed(sweep):
+        return StoreRun(store)
     from rlsweep.cluster.api import Api
     from rlsweep.cluster.runs import ClusterRun
 
@@ -26,3 +24,27 @@ def open(sweep: str | os.PathLike[str], *, namespace: str | None = None, context
         if Path(sweep, layout.FORMAT).exists():
             raise InvalidInput(f"{error} For the folder of that name, write ./{sweep}") from None
         raise
+
+
+def open_source(
+    source: str, out: str | os.PathLike[str] | None, namespace: str | None = None, context: str | None = None
+) -> Store:
+    """What `startFrom` names. For a run in `out` a name is the folder beside it, so one file runs in both places."""
+    if store := _addressed(source):
+        return store
+    if out is not None:
+        return open_store(Path(out).expanduser().resolve().parent / source)
+    try:
+        return open(source, namespace=namespace, context=context).store
+    except SweepError as error:
+        advice = "For a run on this machine, give the folder that it will have, with --out."
+        raise SweepError(f"startFrom names {source}. {error} {advice}") from None
+
+
+def _addressed(sweep: str | os.PathLike[str]) -> Store | None:
+    """None for a name."""
+    if isinstance(sweep, str) and sweep.startswith("s3://"):
+        return open_store(sweep)
+    if not isinstance(sweep, str) or "/" in sweep or sweep in (".", ".."):
+        return open_store(Path(sweep).expanduser())
+    return None

@@ -128,6 +128,20 @@ class Run(ABC):
         chosen = self.select(*trials)
         return listings.history(self.stored, chosen, _names(metrics))
 
+    def schedule(self, *trials: str) -> Records:
+        """The parameters that these trials' weights were trained with, traced back through a population's copies.
+
+        By default, the trials of each task's leader: in a population, each seed's winner.
+        """
+        winners = trials or [trial for standings in self.ranking().values() for trial in standings[0].trials]
+        chosen = self.select(*winners)
+        return listings.schedule(self.stored.state, chosen)
+
+    def lineage(self, *trials: str) -> Records:
+        """Every leg of these trials, or of all: its parameters, its score, and whose weights it took over."""
+        chosen = self.select(*trials)
+        return listings.lineage(self.stored.state, chosen)
+
     def select(self, *trials: str) -> list[Trial]:
         """These trials, or all. A variant's id stands for all its seeds."""
         stored = self.refresh()
@@ -137,13 +151,15 @@ class Run(ABC):
     def best_trial(self) -> str:
         """The best seed of the leading variant."""
         ranking = self.ranking()
-        if len(ranking) > 1:
-            raise InvalidInput(f"Name a trial: the {len(ranking)} tasks of {self.name} each have a best one.")
-        leader = next((standings[0] for standings in ranking.values()), None)
-        if leader is None or leader.score is None:
-            raise SweepError(f"No variant of {self.name} has a score yet.")
         choose = max if self.stored.state.goal == "maximize" else min
-        return choose(zip(leader.scores, leader.trials, strict=True))[1]
+        leaders = [standings[0] for standings in ranking.values() if standings[0].score is not None]
+        best = {leader.task: choose(zip(leader.scores, leader.trials, strict=True))[1] for leader in leaders}
+        if not best:
+            raise SweepError(f"No variant of {self.name} has a score yet.")
+        if len(ranking) > 1:
+            each = "".join(f"\n  {trial}  {task}" for task, trial in list(best.items())[:20])
+            raise InvalidInput(f"Name a trial, as each task of {self.name} has a best one:{each}")
+        return next(iter(best.values()))
 
     def logs(self, trial: str) -> str:
         """A trial's output, over all its attempts."""

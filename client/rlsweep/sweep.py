@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic.alias_generators import to_camel
 
 from rlsweep import checking, listings
-from rlsweep.records import Records
 from rlsweep_core.errors import InvalidInput
 from rlsweep_core.plan import Plan
 from rlsweep_core.spec import loading, model
@@ -79,24 +78,37 @@ class Sweep:
         with self._locating():
             return None if self.spec.start_from else expand(self.spec, checking.checker_for(self.spec))
 
-    def expand(self, source: "Run | None" = None) -> Plan:
-        """`source` is the sweep that `startFrom` names."""
-        with self._locating():
-            return expand(self.spec, checking.checker_for(self.spec))
+    def plan(
+        self,
+        against: "Run | None" = None,
+        *,
+        out: Location | None = None,
+        code: Location | None = None,
+        namespace: str | None = None,
+        context: str | None = None,
+    ) -> listings.PlanRecords:
+        """The trials. `against` a sweep that has started, each says whether this edit would keep, add or stop it.
 
-    def plan(self, against: "Run | None" = None, *, code: Location | None = None) -> Records:
-        """The trials. `against` a sweep that has started, each says whether this edit would keep, add or stop it."""
-        return self.preview(against, code=code)[0]
-
-    def preview(self, against: "Run | None" = None, *, code: Location | None = None) -> tuple[Records, Plan]:
-        """`plan`, and what it was made from."""
-        plan = self.expand()
-        if against is None:
-            return listings.planned(plan), plan
-        state = against.refresh().state
+        A name under `startFrom` is the folder beside `out` if that is given, and otherwise a Sweep in the cluster.
+        """
+        state = against.refresh().state if against else None
+        checker = checking.checker_for(self.spec)
         with self._shipping(code) as (sweep, _), self._locating():
+            if state:
+                checking.check_against(state, sweep.spec, None)
+            sources = []
+            if start := self.spec.start_from:
+                from rlsweep.opening import open_source
+                from rlsweep_core.schedulers.sources import choose, described
+
+                namespace = namespace or self._model.metadata.namespace
+                chosen = (state and state.sources) or choose(start, open_source(start.sweep, out, namespace, context))
+                sources = described(chosen, checker)
+            plan = expand(self.spec, checker, sources)
+            if state is None:
+                return listings.PlanRecords(plan)
             checking.check_against(state, sweep.spec, plan)
-            return listings.edited(plan, state, dropped=checking.dropped(state, sweep.spec, plan)), plan
+            return listings.edited(plan, state, dropped=checking.dropped(state, sweep.spec, plan))
 
     def run(self, out: Location, *, code: Location | None = None, progress: bool = True) -> "Run":
         """Run it here to its end, going on from what the folder holds. It returns also if trials failed.

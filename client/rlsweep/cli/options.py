@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 
@@ -39,6 +39,18 @@ Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="
 Output = Annotated[Format, typer.Option("--output", "-o", help="The format.")]
 Code = Annotated[Path | None, typer.Option("--code", metavar="DIR", help="A source folder for the trials to run in.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Show progress until it ends, then the ranking.")]
+Metric = Annotated[str | None, typer.Option(metavar="NAME", help="Rank by this metric. It needs --goal.")]
+Goal = Annotated[Literal["maximize", "minimize"] | None, typer.Option(help="Whether more or less is better.")]
+GroupBy = Annotated[
+    list[str] | None, typer.Option(metavar="NAMES", help="The parameters that set tasks apart; '' for none.")
+]
+Snapshot = Annotated[Literal["final", "best"], typer.Option(help="Which of a trial's snapshots.")]
+
+
+def split_names(options: list[str] | None) -> list[str] | None:
+    if options is None:
+        return None
+    return [name.strip() for option in options for name in option.split(",") if name.strip()]
 
 
 def say(message: str) -> None:

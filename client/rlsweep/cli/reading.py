@@ -5,9 +5,8 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -17,37 +16,27 @@ from rlsweep.cli.options import (
     FAILED,
     Context,
     Format,
+    Goal,
+    GroupBy,
+    Metric,
     Namespace,
     Output,
+    Snapshot,
     SweepArgument,
     TrialsArgument,
     emit,
     print_lines,
     say,
+    split_names,
     writing,
 )
 from rlsweep_core.errors import InvalidInput, NotFound, StoreError
 
 
-class Direction(StrEnum):
-    MAXIMIZE = "maximize"
-    MINIMIZE = "minimize"
-
-
-class Snapshot(StrEnum):
-    FINAL = "final"
-    BEST = "best"
-
-
-class StatusFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
 def status(
     sweep: SweepArgument,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date until the sweep ends.")] = False,
-    output: Annotated[StatusFormat, typer.Option("--output", "-o", help="json adds the spec.")] = StatusFormat.TEXT,
+    output: Annotated[Literal["text", "json"], typer.Option("--output", "-o", help="json adds the spec.")] = "text",
     namespace: Namespace = None,
     context: Context = None,
 ) -> None:
@@ -61,7 +50,7 @@ def status(
     # The status has already said so if there is nothing to read.
     with suppress(NotFound, StoreError):
         what_ran = run.provenance()
-    if output == StatusFormat.JSON:
+    if output == "json":
         print_lines(lambda _: [json.dumps({"name": run.name, **listings.status(now), **what_ran}, indent=2)])
     else:
         print_lines(lambda width: progress.view(run.name, now, width))
@@ -82,11 +71,9 @@ def trials(
 
 def results(
     sweep: SweepArgument,
-    metric: Annotated[str | None, typer.Option(metavar="NAME", help="Rank by this metric. It needs --goal.")] = None,
-    goal: Annotated[Direction | None, typer.Option(help="Whether more or less is better.")] = None,
-    group_by: Annotated[
-        list[str] | None, typer.Option(metavar="NAMES", help="The parameters that set tasks apart; '' for none.")
-    ] = None,
+    metric: Metric = None,
+    goal: Goal = None,
+    group_by: GroupBy = None,
     top: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the best N of each task.")] = None,
     overall: Annotated[bool, typer.Option("--overall", help="Only the ranking across tasks.")] = False,
     output: Output = Format.TABLE,
@@ -98,11 +85,9 @@ def results(
     from rlsweep.display import tables
 
     run = rlsweep.open(sweep, namespace=namespace, context=context)
+    ranking = run.ranking(metric=metric, goal=goal, group_by=split_names(group_by))
     state = run.stored.state
-    judged_by = state.goal if goal is None else "maximize" if goal == Direction.MAXIMIZE else "minimize"
-    names = None if group_by is None else _split(group_by)
-    ranking = run.ranking(metric=metric, goal=judged_by if goal else None, group_by=names)
-    state = run.stored.state
+    judged_by = goal or state.goal
     if overall:
         across = listings.overall(state, ranking, judged_by)
         emit(across.first(top), output, lambda width: tables.overall(across[:top], width))
@@ -141,6 +126,34 @@ def history(
     emit(records, output, lambda width: tables.history(records, run.stored.state.metric, width))
 
 
+def schedule(
+    sweep: SweepArgument,
+    trials: Annotated[list[str] | None, typer.Argument(metavar="[TRIAL]...", help="By default, the winners.")] = None,
+    output: Output = Format.TABLE,
+    namespace: Namespace = None,
+    context: Context = None,
+) -> None:
+    """List the parameters that a population's winner was trained with."""
+    from rlsweep.display import tables
+
+    records = rlsweep.open(sweep, namespace=namespace, context=context).schedule(*trials or ())
+    emit(records, output, lambda width: tables.legs(records, width))
+
+
+def lineage(
+    sweep: SweepArgument,
+    trials: TrialsArgument = None,
+    output: Output = Format.TABLE,
+    namespace: Namespace = None,
+    context: Context = None,
+) -> None:
+    """List every round of a population, and who copied whom."""
+    from rlsweep.display import tables
+
+    records = rlsweep.open(sweep, namespace=namespace, context=context).lineage(*trials or ())
+    emit(records, output, lambda width: tables.legs(records, width))
+
+
 def logs(
     sweep: SweepArgument,
     trials: TrialsArgument = None,
@@ -175,15 +188,11 @@ def download(
     trials: TrialsArgument = None,
     *,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Each trial goes to DIR/TRIAL.")],
-    snapshot: Annotated[Snapshot, typer.Option(help="Which of a trial's snapshots.")] = Snapshot.FINAL,
+    snapshot: Snapshot = "final",
     namespace: Namespace = None,
     context: Context = None,
 ) -> None:
     """Fetch the files and output of trials."""
     run = rlsweep.open(sweep, namespace=namespace, context=context)
-    folders = run.download(out, *trials or (), snapshot="best" if snapshot == Snapshot.BEST else "final")
+    folders = run.download(out, *trials or (), snapshot=snapshot)
     say(f"Wrote {text.counted(len(folders), 'trial')} to {out}.")
-
-
-def _split(options: Iterable[str]) -> list[str]:
-    return [name.strip() for option in options for name in option.split(",") if name.strip()]

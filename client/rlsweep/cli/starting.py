@@ -38,12 +38,16 @@ def plan(
     against: Annotated[
         str | None, typer.Option(metavar="SWEEP", help="Show what the file, as an edit of this sweep, would change.")
     ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where it would run: a name under startFrom is beside this.")
+    ] = None,
     code: Code = None,
     output: Output = Format.TABLE,
     namespace: Namespace = None,
     context: Context = None,
 ) -> None:
     """Check a file and list its trials."""
+    from rlsweep import listings
     from rlsweep.display import tables
 
     with _reading(file):
@@ -51,22 +55,30 @@ def plan(
     if against and len(sweeps) > 1:
         raise InvalidInput(f"--against compares one Sweep, and {file} holds {len(sweeps)}.")
     earlier = rlsweep.open(against, namespace=namespace, context=context) if against else None
-    with _reading(file):
-        previews = [sweep.preview(earlier, code=code) for sweep in sweeps]
+    plans = []
+    for sweep in sweeps:
+        start = sweep.spec.start_from
+        if start and any(other.name == start.sweep for other in sweeps if other is not sweep):
+            say(f"The trials of {sweep.name} will be known once {start.sweep} has run.")
+            continue
+        with _reading(file):
+            folder = out and _folder(str(out), sweep, sweeps)
+            plans.append((sweep, sweep.plan(earlier, out=folder, code=code, namespace=namespace, context=context)))
+    if len(sweeps) == 1:
+        emit(plans[0][1], output, lambda width: tables.plan(plans[0][1], sweeps[0].spec.unit, width))
+        return
 
     def table(width: int) -> Iterator[str]:
-        for index, (sweep, (records, planned)) in enumerate(zip(sweeps, previews, strict=True)):
-            if len(sweeps) > 1:
-                yield "\n" * bool(index) + f"Sweep {sweep.name}"
-            yield from tables.plan(records, planned, sweep.spec.unit, width)
+        for index, (sweep, records) in enumerate(plans):
+            yield "\n" * bool(index) + f"Sweep {sweep.name}"
+            yield from tables.plan(records, sweep.spec.unit, width)
 
-    listed = previews[0][0]
-    if len(sweeps) > 1:
-        named = (
-            {"sweep": s.name, **each} for s, (records, _) in zip(sweeps, previews, strict=True) for each in records
-        )
-        listed = rlsweep.Records(named, ("sweep", *listed.columns))
-    emit(listed, output, table)
+    named = ({"sweep": sweep.name, **record} for sweep, records in plans for record in records)
+    emit(rlsweep.Records(named, ("sweep", *listings.PLAN)), output, table)
+
+
+def _folder(out: str, sweep: "Sweep", sweeps: list["Sweep"]) -> str:
+    return out if len(sweeps) == 1 else f"{out}/{sweep.name}"
 
 
 def run(
@@ -79,7 +91,7 @@ def run(
     succeeded = True
     for sweep in sweeps:
         with _reading(file), saving_on_interrupt():
-            ended = sweep.run(out if len(sweeps) == 1 else f"{out}/{sweep.name}", code=code)
+            ended = sweep.run(_folder(out, sweep, sweeps), code=code)
         succeeded &= conclude(ended)
     sys.exit(0 if succeeded else FAILED)
 

@@ -64,7 +64,8 @@ class Api:
 
     def headers(self) -> dict[str, str]:
         """Asked for each request, as a token may have been renewed."""
-        return {each["key"]: each["value"] for each in self.configuration.auth_settings().values() if each["value"]}
+        token = self.configuration.auth_settings().get("BearerToken")
+        return {token["key"]: token["value"]} if token and token["value"] else {}
 
     def get(self, path: str, **query: str) -> Object:
         return self.request("GET", path, query=query)

@@ -8,10 +8,11 @@ from typing import Any
 
 from rlsweep import text
 from rlsweep.display.table import INDENT, Column, fits, lines, parameter_columns, wrapped
+from rlsweep.listings import PlanRecords
 from rlsweep.records import Record
 from rlsweep_core.control.status import Status
 from rlsweep_core.control.trial import TrialState
-from rlsweep_core.plan import Plan, Variant
+from rlsweep_core.plan import Variant
 
 MAX_REASONS = 10
 MAX_TASKS = 20
@@ -50,7 +51,8 @@ def _constants(parameters: Sequence[Mapping[str, Any]], width: int) -> Iterator[
     return wrapped(items, width, INDENT, "In all: ")
 
 
-def plan(records: Sequence[Record], planned: Plan, unit: str, width: int) -> Iterator[str]:
+def plan(records: PlanRecords, unit: str, width: int) -> Iterator[str]:
+    planned = records.plan
     variants = {trial.variant.id: trial.variant for trial in planned.trials}
     parameters = [record["parameters"] for record in records]
     cases = [variants[record["variant"]].case if record["variant"] in variants else None for record in records]
@@ -175,6 +177,20 @@ def verdict(status: Status) -> str:
     return (
         f"{failed:,} of {text.counted(status.total, 'trial')} failed{rest}. Mend the cause, then run `rlsweep retry`."
     )
+
+
+def legs(records: Sequence[Record], width: int) -> Iterator[str]:
+    """A schedule or a lineage."""
+    keys = records[0] if records else {}
+    columns = [
+        _words("trial", records),
+        _counts("start", records),
+        _counts("until", records),
+        *(Column(key.upper(), [record[key] or "" for record in records]) for key in ("member", "donor") if key in keys),
+        *([scores("SCORE", [record["score"] for record in records])] if "score" in keys else []),
+        *parameter_columns([record["parameters"] for record in records]),
+    ]
+    return lines(columns, width)
 
 
 def history(records: Sequence[Record], objective: str, width: int) -> Iterator[str]:
