@@ -19,6 +19,7 @@ from rlsweep_core.store import Store
 from rlsweep_core.training import Goal
 
 POLL_SECONDS = 0.5
+MAX_POLL_SECONDS = 5
 
 
 class Run(ABC):
@@ -50,12 +51,14 @@ class Run(ABC):
     def status(self) -> Status: ...
 
     def watch(self) -> Iterator[Status]:
-        """The status twice a second, until the sweep ends."""
+        """The status up to twice a second, until the sweep ends."""
         while True:
+            started = time.process_time()
             yield (status := self.status())
             if status.phase.final:
                 return
-            time.sleep(POLL_SECONDS)
+            # Watching a huge sweep must not take a core from it.
+            time.sleep(min(MAX_POLL_SECONDS, max(POLL_SECONDS, 4 * (time.process_time() - started))))
 
     def wait(self, timeout: float | None = None, *, progress: bool = True) -> Self:
         """Return once the sweep has ended, also if trials failed. Raises `TimeoutError` after `timeout` seconds."""
@@ -168,11 +171,11 @@ class Run(ABC):
     def stream_logs(self, *trials: str, follow: bool = False) -> Iterator[tuple[str, bytes]]:
         """Pieces of these trials' output, or of all. With `follow` it goes on until they have ended."""
         read: set[str] = set()
-        drained: set[tuple[str, int]] = set()
+        drained: set[tuple[object, ...]] = set()
         for _ in self.watch() if follow else [None]:
             # The state is read before the output, so a trial that has ended has no more to come.
-            chosen = [trial for trial in self.select(*trials) if (trial.id, len(trial.writers)) not in drained]
-            drained.update((trial.id, len(trial.writers)) for trial in chosen if trial.worker is None)
+            chosen = [trial for trial in self.select(*trials) if _stage(trial) not in drained]
+            drained.update(_stage(trial) for trial in chosen if trial.worker is None)
             for trial, keys in zip(chosen, self.store.each(self.stored.log_keys, chosen), strict=True):
                 yield from ((trial.id, self.store.get(key)) for key in keys if key not in read)
                 read.update(keys)
@@ -208,6 +211,11 @@ class Run(ABC):
     @abstractmethod
     def delete(self) -> str | None:
         """Delete the Sweep and its Jobs, and return the address at which its data stays."""
+
+
+def _stage(trial: Trial) -> tuple[object, ...]:
+    """It changes whenever the trial has run."""
+    return trial.id, trial.worker, len(trial.writers), trial.failures, trial.head and trial.head.id
 
 
 def _names(names: Sequence[str]) -> Sequence[str]:

@@ -1,5 +1,6 @@
 """The command line: a thin layer over the Python API. Each command imports what it needs, so that help is instant."""
 
+import gc
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -63,6 +64,8 @@ def _root(
 
 def main() -> None:
     """Exit with 0 when done, 1 when a trial or an operation failed, and 2 when the input is invalid."""
+    # A large sweep is millions of objects and no cycles, which the default would search again and again.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="kubectl sweep" if sys.argv[0].endswith("kubectl-sweep") else "rlsweep")
     except InvalidInput as error:

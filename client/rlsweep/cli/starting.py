@@ -23,7 +23,7 @@ from rlsweep.cli.options import (
     print_lines,
     say,
 )
-from rlsweep_core.errors import InvalidInput
+from rlsweep_core.errors import InvalidInput, StoreError
 
 if TYPE_CHECKING:
     from rlsweep.runs import Run
@@ -105,6 +105,8 @@ def submit(
         with _reading(file):
             runs.append(sweep.submit(code=code, namespace=namespace, context=context))
         say(f"Submitted {sweep.name}.")
+        if runs[-1].status().phase == "Suspended":
+            say("It is suspended, until `rlsweep resume`.")
     if wait:
         outcomes = [conclude(waited_for(each)) for each in runs]
         sys.exit(0 if all(outcomes) else FAILED)
@@ -152,10 +154,15 @@ def conclude(ended: "Run") -> bool:
     from rlsweep.display import tables
     from rlsweep_core.control.status import Phase
 
-    status, ranked = ended.status(), ended.results()
-    print_lines(lambda width: tables.results(ranked, status.metric, status.goal, width, RANKS_SHOWN))
+    status = ended.status()
+    try:
+        ranked = ended.results()
+        print_lines(lambda width: tables.results(ranked, status.metric, status.goal, width, RANKS_SHOWN))
+        if status.phase == Phase.FAILED:
+            say("\n".join(tables.reasons(ended.trials(), REASONS_SHOWN)))
+    except StoreError as error:
+        say(f"The results cannot be shown. {error}")
     if status.phase == Phase.FAILED:
-        say("\n".join(tables.reasons(ended.trials(), REASONS_SHOWN)))
         say(f"\n{tables.verdict(status)}")
     elif status.phase == Phase.SUSPENDED:
         say("Nothing ran, as the Sweep has `suspend: true`.")

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TextIO
 
 from rlsweep import text
@@ -144,4 +144,5 @@ class _Log:
             return
         details = text.plain_lines(trouble.message) if trouble and news != self._said else []
         self._said, self._written_at = news, now
-        print(line(self._name, status), *details, sep=f"\n{INDENT}", file=self._file, flush=True)
+        with suppress(BrokenPipeError):  # the sweep matters more than its log
+            print(line(self._name, status), *details, sep=f"\n{INDENT}", file=self._file, flush=True)
