@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from rlsweep_core.control.events import Added, Configured, Edited, Event, NewTrial
+from rlsweep_core.control.events import Added, Configured, Edited, Event
 from rlsweep_core.control.state import State
 from rlsweep_core.errors import InvalidInput, Problem
 from rlsweep_core.plan import Plan
-from rlsweep_core.schedulers.base import Scheduler
+from rlsweep_core.schedulers.base import Scheduler, enrol
 from rlsweep_core.spec.model import SweepSpec
 
 PLACEMENT = {"parallelism", "trialsPerJob", "resources", "device", "pod", "queue", "retries", "suspend", "snapshots"}
@@ -31,8 +31,8 @@ def changes(state: State, spec: SweepSpec, plan: Plan | None, scheduler: Schedul
     yield Configured(spec.redacted().to_dict(), metric, goal, now)
     if plan is None or spec.sampler.tpe is not None:
         return
-    planned = {trial.id: trial for trial in plan.trials}
-    variants = {trial.variant.id: trial.variant for trial in plan.trials}
+    planned = {trial.id: trial for trial in sorted(plan.trials, key=lambda trial: scheduler.priority(trial.variant))}
+    variants = {trial.variant.id: trial.variant for trial in planned.values()}
     left, returned = [], []
     for trial in state.trials.values():
         stays = trial.variant in variants if trial.confirming else trial.id in planned
@@ -45,5 +45,5 @@ def changes(state: State, spec: SweepSpec, plan: Plan | None, scheduler: Schedul
     new = [trial for name, trial in planned.items() if name not in state.trials]
     yield Added(
         [variant for variant in variants.values() if state.variants.get(variant.id) != variant],
-        [NewTrial(trial.variant.id, trial.seed, (scheduler.opening(trial.variant, trial.seed),)) for trial in new],
+        [enrol(state, trial.variant, trial.seed, [scheduler.opening(trial.variant, trial.seed)]) for trial in new],
     )

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 
 from rlsweep_core import schedulers
 from rlsweep_core.control import configure
 from rlsweep_core.control.decide import decide, enact
+from rlsweep_core.control.events import Sourced
 from rlsweep_core.control.journal import Writer
 from rlsweep_core.control.mailbox import Mailbox
 from rlsweep_core.control.messages import Briefing, Live, Report
@@ -15,6 +17,7 @@ from rlsweep_core.control.state import State
 from rlsweep_core.control.status import Status, read_live, summarize
 from rlsweep_core.plan import Plan
 from rlsweep_core.ranking import Leaderboard
+from rlsweep_core.schedulers import sources
 from rlsweep_core.spec.edits import check_edit
 from rlsweep_core.spec.model import SweepSpec
 from rlsweep_core.spec.space import expand
@@ -78,14 +81,21 @@ class Controller:
             checker = self._checker_for(spec)
             if before:
                 check_edit(before.redacted(), spec, reported=state.reported)
+            starts, origin = state.sources, None
+            if spec.start_from and starts is None:
+                origin = self._find_sweep(spec.start_from.sweep)
+                starts = sources.choose(spec.start_from, origin)
             if before and configure.same_plan(state, spec):
                 plan = None
             else:
-                plan = plan or expand(spec, checker)
+                plan = plan or expand(spec, checker, sources.described(starts, checker))
                 configure.check_objective(state, plan)
+            sourced = [Sourced(sources.copy(list(starts.values()), origin, self.store))] if starts and origin else []
             with self._open() as session:
-                scheduler = schedulers.build(spec, checker) if plan else session.scheduler
-                session.journal.append(enact(state, configure.changes(state, spec, plan, scheduler, now)))
+                scheduler = schedulers.build(spec, checker, starts) if plan else session.scheduler
+                session.journal.append(
+                    enact(state, chain(sourced, configure.changes(state, spec, plan, scheduler, now)))
+                )
                 session.spec = spec
                 if plan:
                     session.replan(scheduler)
@@ -123,7 +133,10 @@ class _Session:
         self.mailbox = Mailbox(store)
         stored = self.journal.state.spec
         self.spec = SweepSpec.model_validate(stored) if stored else None
-        self.replan(schedulers.build(self.spec, checker_for(self.spec)) if self.spec else schedulers.Scheduler())
+        starts = self.journal.state.sources
+        self.replan(
+            schedulers.build(self.spec, checker_for(self.spec), starts) if self.spec else schedulers.Scheduler()
+        )
         self._lives: dict[int, Live] = {}
         self._lives_at = self._busy_at = 0.0
         self._code: str | None = None

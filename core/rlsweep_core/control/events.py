@@ -84,7 +84,7 @@ class Edited:
 
 @dataclass(frozen=True)
 class Granted:
-    """A trial may go on. One that has diverged starts again at its last target, from the grant's donor."""
+    """A trial may go on, even if halted. A diverged one starts again at its last target, from the grant's donor."""
 
     trial: str
     grant: Grant
@@ -93,7 +93,7 @@ class Granted:
 
 @dataclass(frozen=True)
 class Halted:
-    """A scheduler stopped a trial for good. It is judged at `step`, however far it ran before it heard."""
+    """A scheduler stopped a trial. It is judged at `step`, however far it ran before it heard."""
 
     trial: str
     step: int

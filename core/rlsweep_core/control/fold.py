@@ -58,6 +58,8 @@ def _granted(event: events.Granted, state: State) -> None:
             step = max(head.step, target)
             trial.records[-1] = replace(head, outcome="finished", snapshot={}, step=step, reached=target, score=None)
             trial.message = ""
+        if trial.halted is not None:
+            trial.halted, trial.message = None, ""
         trial.grants.append(event.grant)
         # Damage sets a trial back by one resume point, which can lie in the leg before this one but no earlier.
         if len(trial.grants) > 2 and trial.grants[-3].until <= trial.reached:

@@ -1,0 +1,23 @@
+# Each seed is a population of four.
+apiVersion: rlsweep.io/v1alpha1
+kind: Sweep
+metadata: {name: lunar-pb2}
+spec:
+  parameters:
+    algorithm: ppo
+    env: LunarLanderContinuous-v3
+    hidden_sizes: [32, 32]
+    kl_coef: 1.0
+    minibatch_size: 128
+    lr_schedule: constant
+    gae_lambda: {uniform: [0.9, 1.0]}
+    clip_range: {uniform: [0.1, 0.5]}
+    lr: {uniform: [1e-5, 1e-3]}
+    rollout_steps: {integer: [1000, 60000], step: 1000}
+  samples: 4
+  seeds: [1, 2, 3, 4, 5]
+  steps: 5e5
+  scheduler:
+    pb2: {interval: 5e4}
+  parallelism: 1
+  trialsPerJob: 20

@@ -1,0 +1,95 @@
+"""A Gaussian-process bandit on the unit box, whose evidence fades with age.
+
+Its settings are fitted on a grid and its choice is the best of random candidates. No optimiser runs, so the cost is
+fixed, nothing can fail to converge, and rounding that differs between machines hardly ever changes a choice.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+MAX_ROWS = 192
+CANDIDATES = 1024
+LENGTHS = (0.25, 0.4, 0.7)
+FADINGS = (0.1, 0.25, 0.5)
+"""The paper's ε: evidence that is n rounds old counts (1 − ε)^(n/2)."""
+NOISES = (0.03, 0.2, 1.0, 4.0)
+"""The variance of the noise, as a multiple of the signal's."""
+LEAD_VARIANCE = 0.25
+REACH = 0.2
+"""The spread of the candidates that lie around the donor."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    positions: np.ndarray
+    """`[rows, parameters]`, in the unit box."""
+    ages: np.ndarray
+    """In rounds; the round that has just ended is 0."""
+    leads: np.ndarray
+    """How far the member was ahead beforehand. A lead is partly luck, whose passing is no fault of the parameters."""
+    gains: np.ndarray
+    """Standardised."""
+
+
+class Bandit:
+    def __init__(self, rows: Rows) -> None:
+        self._positions, self._ages = rows.positions, rows.ages
+        self._leads = np.outer(rows.leads, rows.leads) * LEAD_VARIANCE
+        fits = ((self._fit(rows.gains, *settings), settings) for settings in product(LENGTHS, FADINGS, NOISES))
+        (_, self._signal), (self._length, self._fading, self._noise) = min(fits, key=lambda fit: round(fit[0][0], 6))
+        self._inverse = np.linalg.inv(self._covariance(self._length, self._fading, self._noise))
+        self._weights = self._inverse @ rows.gains
+        self._kappa = math.sqrt(0.2 * math.log(max(0.4 * len(rows.gains), 2)))
+        self._taken = np.empty((0, rows.positions.shape[1]))
+
+    def _covariance(self, length: float, fading: float, noise: float) -> np.ndarray:
+        time = (1 - fading) ** (np.abs(self._ages[:, None] - self._ages) / 2)
+        shared: np.ndarray = _similarity(self._positions, self._positions, length) * time + self._leads
+        return shared + noise * np.eye(len(shared))
+
+    def _fit(self, gains: np.ndarray, length: float, fading: float, noise: float) -> tuple[float, float]:
+        """Twice the negative log likelihood, at the signal variance that is best, and that variance."""
+        factor = np.linalg.cholesky(self._covariance(length, fading, noise))
+        whitened = np.linalg.solve(factor, gains)
+        # One imagined row keeps the variance above 0 where all gains are equal, so that the bandit still explores.
+        signal = (whitened @ whitened + 1 / (1 + noise)) / (len(gains) + 1)
+        return (len(gains) + 1) * math.log(signal) + math.log1p(noise) + 2 * np.log(factor.diagonal()).sum(), signal
+
+    def choose(self, donor: np.ndarray, generator: np.random.Generator) -> Iterator[np.ndarray]:
+        """Positions for the coming round, the best first, and ever further down the list in case they are refused.
+
+        The last one that is asked for counts as taken, which pushes the next choice of this round away from it.
+        """
+        half = (CANDIDATES // 2, len(donor))
+        near = np.clip(donor + REACH * generator.standard_normal(half), 0, 1)
+        candidates = np.concatenate([near, generator.random(half)])
+        mean, deviation = self.predict(candidates)
+        order = np.argsort(-(mean + self._kappa * deviation).round(9), kind="stable")
+        earlier = self._taken[-MAX_ROWS:]
+        for rank in range(math.isqrt(CANDIDATES)):
+            self._taken = np.vstack([earlier, candidates[order[rank**2]]])
+            yield self._taken[-1]
+
+    def predict(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of the gain in the coming round. Taken positions lower only the second."""
+        cross, taken = self._to_rows(positions), self._to_rows(self._taken)
+        weighted = cross @ self._inverse
+        variance = 1 - (weighted * cross).sum(axis=1)
+        shared = _similarity(positions, self._taken, self._length) - weighted @ taken.T
+        among = _similarity(self._taken, self._taken, self._length) - taken @ self._inverse @ taken.T
+        variance -= (shared @ np.linalg.inv(among + self._noise * np.eye(len(among))) * shared).sum(axis=1)
+        return cross @ self._weights, np.sqrt(self._signal * np.maximum(variance, 0))
+
+    def _to_rows(self, positions: np.ndarray) -> np.ndarray:
+        faded: np.ndarray = (1 - self._fading) ** ((self._ages + 1) / 2)
+        return _similarity(positions, self._positions, self._length) * faded
+
+
+def _similarity(first: np.ndarray, second: np.ndarray, length: float) -> np.ndarray:
+    distances = (first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1) - 2 * first @ second.T
+    similarity: np.ndarray = np.exp(-np.maximum(distances, 0) / (2 * length**2))
+    return similarity
