@@ -7,6 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from rlsweep_trainer.arrays import Array
+from rlsweep_trainer.envs.batch import EnvBatch
+from rlsweep_trainer.envs.episodes import Ending
 from rlsweep_trainer.nn.heads import Spread, policy_parts
 from rlsweep_trainer.nn.layers import CPU, HostNetwork
 from rlsweep_trainer.normalizers import Moments, standardize
@@ -35,6 +37,18 @@ class Rollout:
     @property
     def missing(self) -> int:
         return len(self.rewards) - self.filled
+
+    def extend(self, observations: Array, samples: Array, rewards: Array) -> None:
+        """Add as many steps as there are rewards."""
+        start, self.filled = self.filled, self.filled + len(rewards)
+        self.observations[start : self.filled + 1] = observations[: len(rewards) + 1]
+        self.samples[start : self.filled] = samples[: len(rewards)]
+        self.rewards[start : self.filled] = rewards
+
+    def end_episode(self, place: tuple[int, int], ending: Ending) -> None:
+        self.ended[place], self.terminated[place] = True, ending.terminated
+        if not ending.terminated:
+            self.cut_off[place] = ending.observation
 
     def states(self) -> Array:
         """`[count, size]`: the observations in order, then those of `cut_off`."""
@@ -105,43 +119,23 @@ def collect(trials: Sequence[OnPolicyTrial[S]], rollouts: Sequence[Rollout]) -> 
     scale = np.stack([trial.observation_moments.scale for trial in trials])[:, None]
     samples = np.stack([rollout.samples[rollout.filled : rollout.filled + length] for rollout in rollouts], axis=1)
     observations = np.empty((length + 1, *samples.shape[1:3], first.observation_size), np.float32)
-    rewards: list[float] = []
+    observations[0] = [[env.observation for env in trial.envs] for trial in trials]
 
     # The same buffers, with all the trials' environments along one axis.
-    envs = [env for trial in trials for env in trial.envs]
-    env_samples, env_observations = (
-        samples.reshape(length, len(envs), -1),
-        observations.reshape(length + 1, len(envs), -1),
-    )
-    env_observations[0] = [env.observation for env in envs]
-    normalize, to_env, failed, time = first.settings.normalize_obs, first.head.to_env, False, 0
-    while time < length and not failed:
-        samples[time] += network(standardize(observations[time], mean, scale) if normalize else observations[time])
-        following = env_observations[time + 1]
-        for index, (env, action) in enumerate(zip(envs, to_env(env_samples[time]), strict=True)):
-            try:
-                reward, ending = env.step(action)
-                following[index] = env.observation
-            except Exception as error:
-                trial = trials[index // len(first.envs)]
-                trial.error, failed, reward, ending = trial.error or error, True, 0.0, None
-            rewards.append(reward)
-            if ending:
-                row, copy = divmod(index, len(first.envs))
-                _end_episode(rollouts[row], (rollouts[row].filled + time, copy), *ending)
-        time += 1
-    _extend(rollouts, observations[: time + 1], samples[:time], np.reshape(rewards, (time, len(trials), -1)))
-
-
-def _end_episode(rollout: Rollout, place: tuple[int, int], observation: Array, terminated: bool) -> None:
-    rollout.ended[place], rollout.terminated[place] = True, terminated
-    if not terminated:
-        rollout.cut_off[place] = observation
-
-
-def _extend(rollouts: Sequence[Rollout], observations: Array, samples: Array, rewards: Array) -> None:
+    env_samples, env_observations = (array.reshape(len(array), -1, array.shape[3]) for array in (samples, observations))
+    envs, copies = EnvBatch([env for trial in trials for env in trial.envs]), len(first.envs)
+    rewards: list[list[float]] = []
+    for time, (seen, sample) in enumerate(zip(observations, samples, strict=False)):
+        sample += network(standardize(seen, mean, scale) if first.settings.normalize_obs else seen)
+        paid, endings = envs.step(first.head.to_env(env_samples[time]), env_observations[time + 1])
+        rewards.append(paid)
+        for index, ending in endings.items():
+            rollout = rollouts[index // copies]
+            rollout.end_episode((rollout.filled + time, index % copies), ending)
+        if envs.errors:
+            break
+    for index, error in envs.errors.items():
+        trials[index // copies].error = error
+    by_trial = np.reshape(rewards, (len(rewards), len(trials), copies))
     for row, rollout in enumerate(rollouts):
-        start, rollout.filled = rollout.filled, rollout.filled + len(rewards)
-        rollout.observations[start : rollout.filled + 1] = observations[:, row]
-        rollout.samples[start : rollout.filled] = samples[:, row]
-        rollout.rewards[start : rollout.filled] = rewards[:, row]
+        rollout.extend(observations[:, row], samples[:, row], by_trial[:, row])

@@ -1,6 +1,6 @@
 """One copy of an environment, in the midst of an episode that can be saved and restored."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,13 @@ from rlsweep_trainer.settings.common import Settings
 LONGEST_REPLAY = 100_000
 
 
+class Ending(NamedTuple):
+    observation: Array
+    """The episode's real last one."""
+    terminated: bool
+    """Whether that is a terminal state, and not just where the episode was cut off."""
+
+
 class Episodes:
     """Every episode has a seed of its own, so its seed and actions are all that it takes to get back to its state."""
 
@@ -25,7 +32,7 @@ class Episodes:
 
     def _build(self) -> None:
         self.env = make_env(self._settings)
-        self._step, self._cap = stepper(self.env, self._settings)
+        (self._simulate, self._read), self._cap = stepper(self.env, self._settings)
         self._used = False
 
     def begin(self, number: int) -> None:
@@ -44,19 +51,23 @@ class Episodes:
             raise SweepError(f"{self._settings.env} gave an observation of shape {shape}, but declares {declared}")
         return np.array(observation, np.float64)
 
-    def step(self, action: Any) -> tuple[float, tuple[Array, bool] | None]:
-        """The reward and, if the episode ended, its real last observation and whether that is a terminal state.
+    def step(self, action: Any) -> tuple[float, Ending | None]:
+        self.act(action)
+        return self.outcome()
 
-        After an ending, `observation` is the first of the next episode.
-        """
+    def act(self, action: Any) -> None:
         self._actions.append(action)
-        self.observation, reward, terminated, truncated, _ = self._step(action)
+        self._simulated = self._simulate(action)
+
+    def outcome(self) -> tuple[float, Ending | None]:
+        """The last action's reward, and the ending if there was one. Then `observation` is a new episode's first."""
+        self.observation, reward, terminated, truncated, _ = self._read(self._simulated)
         reward = float(reward)
         self._return += reward
         self._length += 1
         if not (terminated or truncated or self._length >= self._cap):
             return reward, None
-        ending = self._checked(self.observation).astype(np.float32), bool(terminated)
+        ending = Ending(self._checked(self.observation).astype(np.float32), bool(terminated))
         self._ended.append((self._return, self._length))
         self.begin(self._number + 1)
         return reward, ending

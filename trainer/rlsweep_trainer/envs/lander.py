@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rlsweep_trainer.envs.making import Step
+from rlsweep_trainer.envs.making import Step, Transition
 
 
 def lander_step(env: Any) -> Step | None:
@@ -20,12 +20,14 @@ def lander_step(env: Any) -> Step | None:
     half_width, half_height = model.VIEWPORT_W / scale / 2, model.VIEWPORT_H / scale / 2
     throttles = _throttles if env.continuous else [(0.0, 0.0), (0.0, -1.0), (1.0, 0.0), (0.0, 1.0)].__getitem__
 
-    def step(action: Any) -> tuple[Any, float, bool, bool, None]:
+    def simulate(action: Any) -> tuple[float, float]:
         main, side = throttles(action)
-        craft = env.lander
-        _fire(model, craft, main, side, env.np_random.random)
+        _fire(model, env.lander, main, side, env.np_random.random)
         env.world.Step(1.0 / rate, 180, 60)
+        return main, side
 
+    def read(powers: tuple[float, float]) -> Transition:
+        craft, (main, side) = env.lander, powers
         place, speed, angle = craft.position, craft.linearVelocity, craft.angle
         x, y = (place.x - half_width) / half_width, (place.y - (env.helipad_y + model.LEG_DOWN / scale)) / half_height
         dx, dy = speed.x * half_width / rate, speed.y * half_height / rate
@@ -33,17 +35,15 @@ def lander_step(env: Any) -> Step | None:
         observation = np.array((x, y, dx, dy, angle, 20.0 * craft.angularVelocity / rate, left, right), "f")
 
         distance, pace = math.sqrt(x * x + y * y), math.sqrt(dx * dx + dy * dy)
-        before, env.prev_shaping = (
-            env.prev_shaping,
-            -100 * distance - 100 * pace - 100 * abs(angle) + 10 * left + 10 * right,
-        )
+        before = env.prev_shaping
+        env.prev_shaping = -100 * distance - 100 * pace - 100 * abs(angle) + 10 * left + 10 * right
         if not craft.awake:
             return observation, 100, True, False, None
         if env.game_over or abs(x) >= 1:
             return observation, -100, True, False, None
         return observation, env.prev_shaping - before - main * 0.3 - abs(side) * 0.03, False, False, None
 
-    return step
+    return Step(simulate, read)
 
 
 def _throttles(action: Any) -> tuple[float, float]:

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -13,7 +13,14 @@ from rlsweep_trainer.settings.catalogue import ENVIRONMENTS
 from rlsweep_trainer.settings.common import Settings, name_and_arguments
 
 Env = gymnasium.Env[Any, Any]
-Step = Callable[[Any], tuple[Any, Any, bool, bool, Any]]
+Transition = tuple[Any, Any, bool, bool, Any]
+
+
+class Step(NamedTuple):
+    """`env.step` in two halves: `read(simulate(action))`."""
+
+    simulate: Callable[[Any], Any]
+    read: Callable[[Any], Transition] = tuple
 
 
 def make_env(settings: Settings, render_mode: str | None = None) -> Env:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlsweep_trainer.arrays import Array
-from rlsweep_trainer.envs.making import Step
+from rlsweep_trainer.envs.making import Step, Transition
 
 _SPEED_LIMIT = np.float64(10)
 
@@ -42,11 +42,15 @@ def runner_step(robot: Any, is_healthy: Callable[[], bool] | None = None) -> Ste
     forward_weight, control_weight = robot._forward_reward_weight, np.float32(robot._ctrl_cost_weight)
     total = np.add.reduce
 
-    def step(action: Array) -> tuple[Array, float, bool, bool, None]:
+    def simulate(action: Array) -> tuple[float, Array]:
         before = item(0)
         control[:] = action
-        cost = float(control_weight * total(action * action))
         mj_step(model, data, frames)
+        return before, action
+
+    def read(taken: tuple[float, Array]) -> Transition:
+        before, action = taken
+        cost = float(control_weight * total(action * action))
         seen_position[:], seen_velocity[:] = position, velocity
         forward = forward_weight * ((item(0) - before) / dt)
         if is_healthy is None:
@@ -56,4 +60,4 @@ def runner_step(robot: Any, is_healthy: Callable[[], bool] | None = None) -> Ste
             return observation, forward + robot._healthy_reward - cost, False, False, None
         return observation, forward - cost, robot._terminate_when_unhealthy, False, None
 
-    return step
+    return Step(simulate, read)

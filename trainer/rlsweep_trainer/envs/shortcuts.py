@@ -20,7 +20,7 @@ SHORTCUTS: dict[str, Callable[[Any], Step | None]] = {
 
 
 def stepper(env: Env, settings: Settings) -> tuple[Step, float]:
-    """A function like `env.step`, and the episode cap that its caller must apply.
+    """What stands in for `env.step`, and the episode cap that its caller must apply.
 
     Actions must lie in the action space. There may be no `info`, and the next step may overwrite the observation.
     """
@@ -28,4 +28,4 @@ def stepper(env: Env, settings: Settings) -> tuple[Step, float]:
     if shortcut and env.spec and (step := shortcut(env.unwrapped)):
         return step, env.spec.max_episode_steps or math.inf
     # The action is kept for replay, so an environment that writes into it must get a copy.
-    return (lambda action: env.step(action.copy())) if env.action_space.shape else env.step, math.inf
+    return Step((lambda action: env.step(action.copy())) if env.action_space.shape else env.step), math.inf

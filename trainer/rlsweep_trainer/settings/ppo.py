@@ -64,4 +64,5 @@ class PPOSettings(PolicySettings):
     def memory(self) -> int:
         width = sum(self.hidden_sizes)
         weights = 48 * width * max(self.hidden_sizes, default=0)
-        return (2 << 20) * (1 + self.num_envs) + weights + 2048 * self.rollout_steps + 32 * width * self.minibatch_size
+        samples = (1024 + 24 * self.epochs) * self.rollout_steps + 32 * width * self.minibatch_size
+        return (2 << 20) * (1 + self.num_envs) + weights + samples
