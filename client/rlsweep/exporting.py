@@ -13,6 +13,7 @@ from rlsweep.records import Records
 from rlsweep_core.control.state import State
 from rlsweep_core.control.trial import Trial
 from rlsweep_core.errors import InvalidInput, SweepError
+from rlsweep_core.programs import files
 from rlsweep_core.store.base import checked
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def download(run: "Run", out: Path, trials: Sequence[Trial], which: Literal["fin
             folder = Path(scratch, trial.id)
             folder.mkdir()
             if stored.snapshots(trial, which):
-                stored.restore(trial, folder / "files", which)
+                files.restore(stored, trial, folder / "files", which)
             with (folder / "output.log").open("wb") as log:
                 log.writelines(map(stored.store.get, stored.log_keys(trial)))
             with (folder / "trial.json").open("w", encoding="utf-8") as file:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 
-from rlsweep.records import Record, Records
+from rlsweep.records import PLAN, PlanRecords, Record, Records
 from rlsweep_core.control.state import State
 from rlsweep_core.control.status import Status
 from rlsweep_core.control.trial import Trial
@@ -13,7 +13,6 @@ from rlsweep_core.ranking import Standing
 from rlsweep_core.reading import StoredSweep
 from rlsweep_core.training import Goal, Parameters
 
-PLAN = ("trial", "variant", "seed", "parameters")
 TRIALS = (*PLAN, "state", "steps", "score", "attempts", "message")
 RESULTS = ("task", "rank", "variant", "parameters", "seed_count", "steps", "state", "score", "low", "high")
 RESULTS_ADDED = ("iqm", "tied", "case", "confirmed")
@@ -21,15 +20,6 @@ OVERALL = ("rank", "variants", "parameters", "case", "iqm", "low", "high", "impr
 SCHEDULE = ("trial", "seed", "start", "until", "member", "parameters")
 LINEAGE = ("trial", "seed", "start", "until", "donor", "score", "parameters")
 HISTORY = ("trial", "step", "seconds")
-
-
-class PlanRecords(Records):
-    """The trials of a `plan`, which also knows their tasks and objective."""
-
-    def __init__(self, plan: Plan) -> None:
-        rows = ((trial.id, trial.variant.id, trial.seed, trial.variant.parameters) for trial in plan.trials)
-        super().__init__((dict(zip(PLAN, row, strict=True)) for row in rows), PLAN)
-        self.plan = plan
 
 
 def edited(plan: Plan, state: State, *, dropped: Sequence[str]) -> PlanRecords:

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from rlsweep import text
 from rlsweep_core.errors import SweepError
+from rlsweep_core.plan import Plan
 
 if TYPE_CHECKING:
     import pandas
 
 Record = dict[str, Any]
 NESTED = "parameters"
+PLAN = ("trial", "variant", "seed", "parameters")
 
 
 class Records(list[Record]):
@@ -67,6 +69,15 @@ class Records(list[Record]):
         before, after = keys[: keys.index(NESTED)], keys[keys.index(NESTED) + 1 :]
         rows = ([*map(r.get, before), *map(r[NESTED].get, names), *map(r.get, after)] for r in self)
         return [*before, *(f"{NESTED}.{name}" for name in names), *after], rows
+
+
+class PlanRecords(Records):
+    """The trials of a `plan`, which also knows their tasks and objective."""
+
+    def __init__(self, plan: Plan) -> None:
+        rows = ((trial.id, trial.variant.id, trial.seed, trial.variant.parameters) for trial in plan.trials)
+        super().__init__((dict(zip(PLAN, row, strict=True)) for row in rows), PLAN)
+        self.plan = plan
 
 
 class _UnixLines:

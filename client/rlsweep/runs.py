@@ -146,9 +146,17 @@ class Run(ABC):
         return listings.lineage(self.stored.state, chosen)
 
     def select(self, *trials: str) -> list[Trial]:
-        """These trials, or all. A variant's id stands for all its seeds."""
+        """These trials, or all. A variant's id, or the start of it, stands for all its seeds."""
         stored = self.refresh()
-        found = [trial for name in trials for trial in stored.state.by_variant.get(name) or [stored.trial(name)]]
+        variants = stored.state.by_variant
+
+        def named(name: str) -> list[Trial]:
+            if name in stored.state.trials:
+                return [stored.state.trials[name]]
+            matches = [variant for variant in variants if variant.startswith(name)]
+            return variants[matches[0]] if len(matches) == 1 else [stored.trial(name)]
+
+        found = [trial for name in trials for trial in named(name)]
         return list(({trial.id: trial for trial in found} or stored.state.trials).values())
 
     def best_trial(self) -> str:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic.alias_generators import to_camel
 
-from rlsweep import checking, listings
+from rlsweep import checking
+from rlsweep.records import PlanRecords
 from rlsweep_core.errors import InvalidInput
 from rlsweep_core.plan import Plan
 from rlsweep_core.spec import loading, model
@@ -16,6 +17,7 @@ from rlsweep_core.spec.space import expand
 
 if TYPE_CHECKING:
     from rlsweep.runs import Run
+    from rlsweep_core.schedulers.sources import Sources
 
 Location = str | os.PathLike[str]
 
@@ -86,29 +88,32 @@ class Sweep:
         code: Location | None = None,
         namespace: str | None = None,
         context: str | None = None,
-    ) -> listings.PlanRecords:
+    ) -> PlanRecords:
         """The trials. `against` a sweep that has started, each says whether this edit would keep, add or stop it.
 
         A name under `startFrom` is the folder beside `out` if that is given, and otherwise a Sweep in the cluster.
         """
-        state = against.refresh().state if against else None
-        checker = checking.checker_for(self.spec)
+        namespace = namespace or self._model.metadata.namespace
+        if against is None:
+            return PlanRecords(self._expand(None, out, namespace, context))
+        from rlsweep import editing, listings
+
+        state = against.refresh().state
         with self._shipping(code) as (sweep, _), self._locating():
-            if state:
-                checking.check_against(state, sweep.spec, None)
-            sources = []
+            editing.check_against(state, sweep.spec, None)
+            plan = self._expand(state.sources, out, namespace, context)
+            editing.check_against(state, sweep.spec, plan)
+            return listings.edited(plan, state, dropped=editing.dropped(state, sweep.spec, plan))
+
+    def _expand(self, known: "Sources", out: Location | None, namespace: str | None, context: str | None) -> Plan:
+        checker, sources = checking.checker_for(self.spec), []
+        with self._locating():
             if start := self.spec.start_from:
                 from rlsweep.opening import open_source
                 from rlsweep_core.schedulers.sources import choose, described
 
-                namespace = namespace or self._model.metadata.namespace
-                chosen = (state and state.sources) or choose(start, open_source(start.sweep, out, namespace, context))
-                sources = described(chosen, checker)
-            plan = expand(self.spec, checker, sources)
-            if state is None:
-                return listings.PlanRecords(plan)
-            checking.check_against(state, sweep.spec, plan)
-            return listings.edited(plan, state, dropped=checking.dropped(state, sweep.spec, plan))
+                sources = described(known or choose(start, open_source(start.sweep, out, namespace, context)), checker)
+            return expand(self.spec, checker, sources)
 
     def run(self, out: Location, *, code: Location | None = None, progress: bool = True) -> "Run":
         """Run it here to its end, going on from what the folder holds. It returns also if trials failed.

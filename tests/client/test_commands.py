@@ -125,7 +125,7 @@ def test_logs_and_download(done, tmp_path):
     assert cli("logs", done[1], trial, "-f").out == "training with x=1\n"
     assert cli("logs", done[1], first["variant"]).out.splitlines()[0] == f"{trial}  training with x=1"
     assert cli("download", done[1], trial, "--out", tmp_path).code == 0
-    model = tmp_path / trial / "files/model.txt"
+    model = tmp_path / trial / "files/dir/model.txt"
     assert model.read_text() == "weights 1\n"
     assert (tmp_path / trial / "output.log").read_text() == "training with x=1\n"
     assert json.loads((tmp_path / trial / "trial.json").read_text()) == first
@@ -249,7 +249,7 @@ def test_text_stays_text_in_csv_and_json(hostile):
 
 
 def test_a_wide_table_folds_on_a_terminal_but_not_in_a_pipe(tmp_path):
-    parameters = {f"parameter_{index}": {"uniform": [0, 1]} for index in range(8)} | {"gamma": {"grid": [0.99995, 1]}}
+    parameters = {f"parameter_{index}": {"expr": "gamma / 3"} for index in range(8)} | {"gamma": {"grid": [0.99995, 1]}}
     file = write(tmp_path / "sweep.yaml", manifest(parameters=parameters, steps=1, trainer=shell("")))
     shown = on_terminal("plan", file)
     assert max(map(len, shown.splitlines())) <= 80

@@ -87,7 +87,7 @@ def test_it_runs_inside_an_event_loop_and_without_a_main_guard(tmp_path):
         ("import rlsweep.cli", ["pydantic", "rich", "yaml", "numpy"]),
         (
             "import rlsweep; rlsweep.Sweep('a', steps=1, parameters=dict(algorithm='ppo', env='CartPole-v1')).plan()",
-            ["kubernetes", "minio", "numpy", "torch", "rich"],
+            ["kubernetes", "minio", "numpy", "torch", "rich", "rlsweep_core.control"],
         ),
     ],
 )

@@ -50,7 +50,7 @@ def test_submit_fail_mend_retry_read_and_delete(release, command, tmp_path):
     trial = command("trials", "demo", "-o", "json").json()[1]["trial"]
     assert command("logs", "demo", trial).out.split("\n")[-2] == "ran 2"
     assert command("download", "demo", trial, "--out", tmp_path).code == 0
-    assert (tmp_path / trial / "files/copy").read_bytes() == payload
+    assert (tmp_path / trial / "files/dir/copy").read_bytes() == payload
     status = command("status", "demo", "-o", "json").json()
     assert status["source"] == release.get("sweep", "demo")["spec"]["trainer"]["code"]
     assert "sha256:" in status["images"][0]

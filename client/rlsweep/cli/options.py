@@ -29,7 +29,7 @@ SweepArgument = Annotated[
 ]
 TrialsArgument = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[TRIAL]...", help="A trial's id or its start, or a variant's id. By default, all."),
+    typer.Argument(metavar="[TRIAL]...", help="The id of a trial or a variant, or its start. By default, all."),
 ]
 FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A YAML or JSON file with one or more Sweeps.")]
 Namespace = Annotated[

@@ -165,13 +165,17 @@ def logs(
     run = rlsweep.open(sweep, namespace=namespace, context=context)
     labelled = len(run.select(*trials or ())) > 1
     pieces = run.stream_logs(*trials or (), follow=follow)
+    silent = True
     with writing():
         for trial, output in _whole_lines(pieces) if labelled or sys.stdout.isatty() else pieces:
             if sys.stdout.isatty():
                 output = text.plain_lines(output.decode(errors="replace"))[0].encode() + b"\n"
             sys.stdout.buffer.write(f"{trial}  ".encode() * labelled + output)
+            silent = False
             if follow:
                 sys.stdout.buffer.flush()
+    if silent:
+        say("There is no output. `rlsweep history` has the metrics.")
 
 
 def _whole_lines(pieces: Iterable[tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]:

@@ -47,8 +47,8 @@ def plan(
     context: Context = None,
 ) -> None:
     """Check a file and list its trials."""
-    from rlsweep import listings
     from rlsweep.display import tables
+    from rlsweep.records import PLAN
 
     with _reading(file):
         sweeps = rlsweep.Sweep.load_all(file)
@@ -74,7 +74,7 @@ def plan(
             yield from tables.plan(records, sweep.spec.unit, width)
 
     named = ({"sweep": sweep.name, **record} for sweep, records in plans for record in records)
-    emit(rlsweep.Records(named, ("sweep", *listings.PLAN)), output, table)
+    emit(rlsweep.Records(named, ("sweep", *PLAN)), output, table)
 
 
 def _folder(out: str, sweep: "Sweep", sweeps: list["Sweep"]) -> str:
@@ -105,8 +105,11 @@ def submit(
         with _reading(file):
             runs.append(sweep.submit(code=code, namespace=namespace, context=context))
         say(f"Submitted {sweep.name}.")
-        if runs[-1].status().phase == "Suspended":
+        status = runs[-1].status()
+        if status.phase == "Suspended":
             say("It is suspended, until `rlsweep resume`.")
+        elif status.trouble and not wait:
+            say(status.trouble.message)
     if wait:
         outcomes = [conclude(waited_for(each)) for each in runs]
         sys.exit(0 if all(outcomes) else FAILED)
@@ -151,7 +154,7 @@ def waited_for(started: "Run") -> "Run":
 
 def conclude(ended: "Run") -> bool:
     """Print the ranking and what went wrong, and say whether all is well."""
-    from rlsweep.display import tables
+    from rlsweep.display import progress, tables
     from rlsweep_core.control.status import Phase
 
     status = ended.status()
@@ -163,7 +166,7 @@ def conclude(ended: "Run") -> bool:
     except StoreError as error:
         say(f"The results cannot be shown. {error}")
     if status.phase == Phase.FAILED:
-        say(f"\n{tables.verdict(status)}")
+        say(f"\n{progress.verdict(status)}")
     elif status.phase == Phase.SUSPENDED:
         say("Nothing ran, as the Sweep has `suspend: true`.")
     return status.phase != Phase.FAILED

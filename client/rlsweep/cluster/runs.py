@@ -57,25 +57,26 @@ class ClusterRun(Run):
     @property
     def answered(self) -> bool:
         """Whether the status speaks of the Sweep as it is now, and not as it was before an edit or a retry."""
-        metadata = self.body["metadata"]
-        token = (metadata.get("annotations") or {}).get(RETRY_ANNOTATION)
+        token = (self.body["metadata"].get("annotations") or {}).get(RETRY_ANNOTATION)
         never_valid = self.reported.accepted_generation is None
-        retried = not token or token == self.reported.observed_retry or never_valid
-        return retried and self.reported.observed_generation == metadata["generation"]
+        return self._current and (not token or token == self.reported.observed_retry or never_valid)
+
+    @property
+    def _current(self) -> bool:
+        return bool(self.reported.observed_generation == self.body["metadata"]["generation"])
 
     @property
     def refusal(self) -> str | None:
         """Why the operator refused the spec, if it did."""
         accepted = self.reported.condition(ConditionType.ACCEPTED)
-        return accepted.message if self.answered and accepted and accepted.status == "False" else None
+        return accepted.message if self._current and accepted and accepted.status == "False" else None
 
-    def await_answer(self, seconds: float = PATIENCE_SECONDS) -> bool:
-        deadline, pause = time.monotonic() + seconds, 0.05
+    def await_answer(self, seconds: float | None = None) -> None:
+        deadline, pause = time.monotonic() + (seconds or PATIENCE_SECONDS), 0.05
         while not self.answered and time.monotonic() < deadline:
             time.sleep(pause)
             pause = min(POLL_SECONDS, pause * 1.5)
             self._look()
-        return self.answered
 
     @property
     def store(self) -> Store:
@@ -122,17 +123,17 @@ class ClusterRun(Run):
             return None
 
     def _trouble(self) -> Trouble | None:
-        if not self.answered:
-            age = time.time() - datetime.fromisoformat(self.body["metadata"]["creationTimestamp"]).timestamp()
-            waited = age if self.reported.observed_generation is None else time.monotonic() - self._answered_at
-            advice = f"Check that it is running and watches the namespace {self._api.namespace}."
-            late = waited >= PATIENCE_SECONDS
-            return Trouble("NoAnswer", f"The operator has not answered this Sweep. {advice}") if late else None
-        bad = {ConditionType.ACCEPTED: "False", ConditionType.STALLED: "True", ConditionType.FAILED: "True"}
-        for kind, status in bad.items():
+        bad = {ConditionType.ACCEPTED: "False", ConditionType.STALLED: "True"}
+        bad |= {ConditionType.FAILED: "True"} if self.answered else {}
+        for kind, status in bad.items() if self._current else ():
             if (condition := self.reported.condition(kind)) and condition.status == status:
                 return Trouble(condition.reason, condition.message)
-        return None
+        age = time.time() - datetime.fromisoformat(self.body["metadata"]["creationTimestamp"]).timestamp()
+        waited = age if self.reported.observed_generation is None else time.monotonic() - self._answered_at
+        if self.answered or waited < PATIENCE_SECONDS:
+            return None
+        advice = f"Check that it is running and watches the namespace {self._api.namespace}."
+        return Trouble("NoAnswer", f"The operator has not answered this Sweep. {advice}")
 
     def watch(self) -> Iterator[Status]:
         """It outlasts an API server that is away."""

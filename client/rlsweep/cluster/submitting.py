@@ -3,9 +3,9 @@
 from contextlib import suppress
 from pathlib import Path
 
-from rlsweep.checking import check_against
 from rlsweep.cluster.api import Api, Object
 from rlsweep.cluster.runs import ClusterRun
+from rlsweep.editing import check_against
 from rlsweep_core.errors import Damaged, InvalidInput, NotFound, StoreError, SweepError
 from rlsweep_core.plan import Plan
 from rlsweep_core.spec.model import PLURAL, Sweep

@@ -10,6 +10,7 @@ from rlsweep import text
 from rlsweep.display.table import INDENT, Column, lines, parameter_columns, room, wrapped
 from rlsweep.display.tables import scores
 from rlsweep_core.control.status import Status
+from rlsweep_core.control.trial import TrialState
 
 FRAME_SECONDS = 0.2
 LINE_SECONDS = 10
@@ -89,6 +90,15 @@ def line(name: str, status: Status) -> str:
     if status.best_score is not None:
         parts.append(f"best {text.plain(status.metric)} {text.number(status.best_score)}")
     return "; ".join(parts)
+
+
+def verdict(status: Status) -> str:
+    """Of a sweep that has failed."""
+    failed, unstarted = status.trials[TrialState.FAILED], status.total - status.done
+    rest = f", so the other {unstarted:,} were not started" if unstarted else ""
+    return (
+        f"{failed:,} of {text.counted(status.total, 'trial')} failed{rest}. Mend the cause, then run `rlsweep retry`."
+    )
 
 
 @contextmanager

@@ -2,16 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
 from rlsweep import text
 from rlsweep.display.table import INDENT, Column, fits, lines, parameter_columns, wrapped
-from rlsweep.listings import PlanRecords
-from rlsweep.records import Record
-from rlsweep_core.control.status import Status
-from rlsweep_core.control.trial import TrialState
+from rlsweep.records import PlanRecords, Record
 from rlsweep_core.plan import Variant
 
 MAX_REASONS = 10
@@ -30,18 +27,17 @@ def _cases(cases: Sequence[str | None]) -> list[Column]:
     return [Column("case", [text.plain(case or "") for case in cases], folds=True)] if any(cases) else []
 
 
-def _decimals(scores: Sequence[float | None]) -> str:
-    """One format for a column of scores, so that their points line up. It suits the typical score."""
-    sizes = sorted(abs(score) for score in scores if score)
-    typical = sizes[len(sizes) // 2] if sizes else 1
-    if typical < 1e-4 or (sizes and sizes[-1] >= 1e10):
-        return ".3e"
-    return f",.{max(0, 3 - math.floor(math.log10(typical)))}f"
+def _score_format(values: Sequence[float | None]) -> Callable[[float], str]:
+    """The decimals that suit the typical score, so that points line up. A score that they would blur gets its own."""
+    sizes = sorted(abs(value) for value in values if value)
+    decimals = max(0, 3 - math.floor(math.log10(sizes[len(sizes) // 2]))) if sizes else 0
+    least = 10.0 ** (2 - decimals)
+    return lambda x: f"{x:,.{decimals}f}" if decimals <= 7 and (not x or least <= abs(x) < 1e10) else f"{x:.3g}"
 
 
-def scores(title: str, values: Sequence[float | None], form: str | None = None) -> Column:
-    form = form or _decimals(values)
-    return Column(title, ["-" if value is None else format(value, form) for value in values], right=True)
+def scores(title: str, values: Sequence[float | None], form: Callable[[float], str] | None = None) -> Column:
+    form = form or _score_format(values)
+    return Column(title, ["-" if value is None else form(value) for value in values], right=True)
 
 
 def _constants(parameters: Sequence[Mapping[str, Any]], width: int) -> Iterator[str]:
@@ -133,7 +129,7 @@ def results(records: Sequence[Record], metric: str, goal: str, width: int, top: 
 
 
 def _ranking(records: Sequence[Record], names: Sequence[str], width: int) -> Iterator[str]:
-    form = _decimals([record["score"] for record in records[:10]])
+    form = _score_format([record["score"] for record in records[:10]])
     states = ["Confirmed" if record["confirmed"] else record["state"] for record in records]
     columns = [
         Column("RANK", [f"{'=' if r.get('tied') else ''}{r['rank']}" for r in records], right=True),
@@ -156,27 +152,18 @@ def overall(records: Sequence[Record], width: int) -> Iterator[str]:
     yield "Across tasks (each task's scores scaled from 0, its worst, to 1, its best)"
     columns = [
         _counts("rank", records),
-        scores("IQM", [record["iqm"] for record in records], ".2f"),
-        *_intervals(records, ".2f"),
-        scores("P(1ST IS BETTER)", [record["improvement"] for record in records], ".0%"),
+        scores("IQM", [record["iqm"] for record in records], "{:.2f}".format),
+        *_intervals(records, "{:.2f}".format),
+        scores("P(1ST IS BETTER)", [record["improvement"] for record in records], "{:.0%}".format),
         *_cases([record["case"] for record in records]),
         *parameter_columns([record["parameters"] for record in records]),
     ]
     yield from lines(columns, width)
 
 
-def _intervals(records: Sequence[Record], form: str) -> list[Column]:
-    bounds = ["" if r["low"] is None else f"{r['low']:{form}} to {r['high']:{form}}" for r in records]
+def _intervals(records: Sequence[Record], form: Callable[[float], str]) -> list[Column]:
+    bounds = ["" if r["low"] is None else f"{form(r['low'])} to {form(r['high'])}" for r in records]
     return [Column("95% INTERVAL", bounds, right=True)] if any(bounds) else []
-
-
-def verdict(status: Status) -> str:
-    """Of a sweep that has failed."""
-    failed, unstarted = status.trials[TrialState.FAILED], status.total - status.done
-    rest = f", so the other {unstarted:,} were not started" if unstarted else ""
-    return (
-        f"{failed:,} of {text.counted(status.total, 'trial')} failed{rest}. Mend the cause, then run `rlsweep retry`."
-    )
 
 
 def legs(records: Sequence[Record], width: int) -> Iterator[str]:
@@ -200,7 +187,7 @@ def history(records: Sequence[Record], objective: str, width: int) -> Iterator[s
     columns = [
         _words("trial", records),
         _counts("step", records),
-        scores("SECONDS", [r["seconds"] for r in records], ",.1f"),
+        scores("SECONDS", [r["seconds"] for r in records], "{:,.1f}".format),
     ]
     for index, name in enumerate(metrics):
         columns.append(Column(text.plain(name), [text.number(record.get(name)) for record in records], right=True))
