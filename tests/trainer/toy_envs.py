@@ -1,6 +1,8 @@
 """Tiny environments with known answers. `env: tests.trainer.toy_envs:Toy-v0` names one."""
 
 import os
+import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -73,6 +75,23 @@ class Bonus(gymnasium.RewardWrapper):
     def reward(self, reward):
         return reward + self.amount
 
+
+class HangOnce(gymnasium.Wrapper):
+    """The first time it begins episode `after`, it leaves a link to its process group's id and waits to be killed."""
+
+    def __init__(self, env, folder, after):
+        super().__init__(env)
+        self.marker, self.after = Path(folder, env.spec.id), after
+
+    def reset(self, *, seed=None, options=None):
+        # Counted by episodes' seeds, since some environments are built anew for each episode.
+        if not self.marker.is_symlink() and seed - _FIRST_SEEDS.setdefault(self.marker, seed) == self.after:
+            self.marker.symlink_to(str(os.getpgrp()))
+            time.sleep(600)
+        return super().reset(seed=seed, options=options)
+
+
+_FIRST_SEEDS = {}
 
 gymnasium.register("Toy-v0", Toy, max_episode_steps=10)
 gymnasium.register("Echo-v0", Echo, max_episode_steps=10)
