@@ -61,7 +61,7 @@ def iqm(scores: Sequence[float]) -> float:
     return mean(sorted(scores)[cut : len(scores) - cut])
 
 
-def margin(deviation: Floats, count: Floats) -> Floats:
+def _margin(deviation: Floats, count: Floats) -> Floats:
     """Half the width of Student's interval of a mean. NaN for one value."""
     counts, where = np.unique(count, return_inverse=True)
     half: Floats = stdtrit(counts - 1, 1 - RISK / 2)[where] * deviation / np.sqrt(count)
@@ -79,7 +79,7 @@ def estimate(standings: Sequence[Standing], goal: Goal) -> list[Estimate]:
         with np.errstate(all="ignore"):
             seeds = _Seeds([standings[place] for place in places])
             low, high = seeds.intervals()
-            tied = seeds.tied_with_first(goal)
+            tied = seeds.tied_with_first(low, high, goal)
         for index, place in enumerate(places):
             if math.isfinite(low[index]) and math.isfinite(high[index]):
                 fair = places[0] == 0 and place > 0 and standings[place].state not in TROUBLED
@@ -108,7 +108,7 @@ class _Seeds:
         variant with one seed that scored like these, and one far off, does. So each interval is at least as wide as the
         scatter of such variants makes it, though never past the scores that they reached.
         """
-        half = margin(np.sqrt(self.variance), self.count)
+        half = _margin(np.sqrt(self.variance), self.count)
         low, high = self.mean - half, self.mean + half
         chosen = np.flatnonzero(np.isfinite(self.variance[self._owner]))
         chosen = chosen[np.argsort(self._scores[chosen], kind="stable")][:: len(chosen) // _WITNESSES + 1]
@@ -117,7 +117,7 @@ class _Seeds:
         least = np.minimum.reduceat(self._scores, self._starts)[owner]
         most = np.maximum.reduceat(self._scores, self._starts)[owner]
         firsts, lasts = np.searchsorted(scores, low, "left"), np.searchsorted(scores, high, "right")
-        reach = np.minimum(margin(np.ones_like(half), self.count), _BORROWED_REACH / np.sqrt(self.count))
+        reach = np.minimum(_margin(np.ones_like(half), self.count), _BORROWED_REACH / np.sqrt(self.count))
         for index in np.flatnonzero(firsts < lasts):
             alike = slice(firsts[index], lasts[index])
             borrowed = reach[index] * math.sqrt(variance[alike].mean())
@@ -125,13 +125,16 @@ class _Seeds:
             high[index] = max(high[index], min(self.mean[index] + borrowed, most[alike].max()))
         return low, high
 
-    def tied_with_first(self, goal: Goal) -> NDArray[np.bool_]:
+    def tied_with_first(self, low: Floats, high: Floats, goal: Goal) -> NDArray[np.bool_]:
         """Welch's test, one-sided. Any of the variants might have come first by luck, so the risk is split among them.
 
         Then the truly best one is called worse than the leader in at most one sweep of twenty.
         """
         lead = (self.mean[0] - self.mean) * (1 if goal == "maximize" else -1)
-        own = self.variance / self.count
+        # Each variance is that of its interval's side towards the other, so the verdict agrees with what is shown.
+        worse, better = (low, high) if goal == "maximize" else (high, low)
+        ends = np.concatenate([worse[:1], better[1:]])
+        own = ((ends - self.mean) / _margin(np.sqrt(self.count), self.count)) ** 2
         both = own + own[0]
         freedom = 1 / ((own / both) ** 2 / (self.count - 1) + (own[0] / both) ** 2 / (self.count[0] - 1))
         chance = np.where(both > 0, stdtr(freedom, -lead / np.sqrt(both)), lead <= 0)

@@ -3,14 +3,26 @@
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import rlsweep
 from rlsweep import text
-from rlsweep.cli.options import Context, Format, Namespace, Output, SweepArgument, emit, say
-from rlsweep.cli.reading import _split
+from rlsweep.cli.options import (
+    Context,
+    Format,
+    Goal,
+    GroupBy,
+    Metric,
+    Namespace,
+    Output,
+    Snapshot,
+    SweepArgument,
+    emit,
+    say,
+    split_names,
+)
 from rlsweep_core.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -24,13 +36,9 @@ def report(
     sweeps: Annotated[list[str], typer.Argument(metavar="SWEEP...", help="One sweep, or several to compare.")],
     out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="Where to write it.")] = Path("report.html"),
     figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write each figure as PNG and PDF.")] = None,
-    metric: Annotated[str | None, typer.Option(metavar="NAME", help="Rank by this metric. It needs --goal.")] = None,
-    goal: Annotated[
-        Literal["maximize", "minimize"] | None, typer.Option(help="Whether more or less is better.")
-    ] = None,
-    group_by: Annotated[
-        list[str] | None, typer.Option(metavar="NAMES", help="The parameters that set tasks apart; '' for none.")
-    ] = None,
+    metric: Metric = None,
+    goal: Goal = None,
+    group_by: GroupBy = None,
     log: Annotated[
         list[str] | None,
         typer.Option(
@@ -48,7 +56,7 @@ def report(
     """Write one HTML file with the ranking, curves and failures."""
     runs = [rlsweep.open(sweep, namespace=namespace, context=context) for sweep in sweeps]
     logs = _logs(log or [], x or [], y or [])
-    names = None if group_by is None else _split(group_by)
+    names = split_names(group_by)
     page = rlsweep.write_report(*runs, out=out, figures=figures, logs=logs, metric=metric, goal=goal, group_by=names)
     say(f"Wrote {page}" + (f", and its figures into {figures}" if figures else ""))
 
@@ -73,7 +81,7 @@ def play(
     episodes: Annotated[int, typer.Option(min=1, metavar="N", help="How many episodes.")] = 5,
     seed: Annotated[int, typer.Option(min=0, max=2**32, metavar="N", help="The first episode's seed.")] = 0,
     explore: Annotated[bool, typer.Option("--explore", help="Draw actions as in training.")] = False,
-    snapshot: Annotated[Literal["final", "best"], typer.Option(help="Which of the trial's snapshots.")] = "final",
+    snapshot: Snapshot = "final",
     max_steps: Annotated[int | None, typer.Option(min=1, metavar="N", help="Cut each episode short.")] = None,
     window: Annotated[bool, typer.Option("--window", help="Show the episodes.")] = False,
     record: Annotated[

@@ -40,6 +40,8 @@ _STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
+    "figure.constrained_layout.wspace": 0.05,
+    "figure.constrained_layout.hspace": 0.06,
     "grid.color": "#eceff3",
     "xtick.color": GREY,
     "ytick.color": GREY,
@@ -71,16 +73,17 @@ class Gallery:
         self._folder = folder
         self._taken: set[str] = set()
 
-    def add(self, figure: Figure, names: Sequence[str], caption: str) -> Picture:
-        """`names` go into the names of its files."""
+    def add(self, figure: Figure, source: str, task: str, kind: str, caption: str) -> Picture:
         drawn = io.BytesIO()
         figure.savefig(drawn, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
         if self._folder:
             self._folder.mkdir(parents=True, exist_ok=True)
+            # On the page, a heading says this.
+            figure.suptitle(label(task, 60))
+            stem = self._stem((source, task, kind))
+            figure.savefig(self._folder / f"{stem}.png")
             figure.set_layout_engine("none")
-            stem = self._stem(names)
-            for kind in ("png", "pdf"):
-                figure.savefig(self._folder / f"{stem}.{kind}")
+            figure.savefig(self._folder / f"{stem}.pdf")
         return Picture.of(drawn.getvalue(), "svg+xml", caption)
 
     def _stem(self, names: Sequence[str]) -> str:

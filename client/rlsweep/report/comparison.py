@@ -87,13 +87,14 @@ def _compare(task: str, entrants: Sequence[Entrant], first: Chapter, gallery: ca
             zip(ranked, standings, estimate(standings, first.goal), strict=True)
         )
     ]
-    bands = {f"{rank}  {canvas.label(entrant.name, 34)}": band(entrant.seeds) for rank, entrant in enumerate(ranked, 1)}
-    figure = draw_curves(bands, first.metric, first.unit, task)
+    bands = {f"{rank}. {canvas.label(entrant.name, 34)}": band(entrant.seeds) for rank, entrant in enumerate(ranked, 1)}
+    figure = draw_curves(bands, first.metric, first.unit)
     caption = (
         "Each sweep's leader: the mean over seeds, and a band from the lowest seed to the highest. Scores are read at "
-        "the furthest step that all have reached. A leader picked from many variants is partly lucky, unless confirmed."
+        "the furthest step that all have reached, and intervals are worked out among these lines alone. "
+        "A leader picked from many variants is partly lucky, unless confirmed."
     )
-    picture = gallery.add(figure, ("comparison", task), caption) if figure else None
+    picture = gallery.add(figure, "comparison", task, "curves", caption) if figure else None
     return Comparison(text.plain(task), Table(("source", "what"), lines), picture)
 
 

@@ -66,7 +66,7 @@ def backdrop(outlines: Sequence[Outline], colour: str = canvas.GREY) -> LineColl
 
 
 def draw_curves(
-    bands: Mapping[str, Band | None], metric: str, unit: str, title: str, others: Sequence[Outline] = ()
+    bands: Mapping[str, Band | None], metric: str, unit: str, others: Sequence[Outline] = ()
 ) -> Figure | None:
     """The bands take `canvas.COLOURS` in order."""
     drawn = [(name, each, place) for place, (name, each) in enumerate(bands.items()) if each]
@@ -86,7 +86,7 @@ def draw_curves(
         axes.add_collection(backdrop(others), autolim=False).set_label(f"{len(others):,} others")
     canvas.step_axis(axes, unit)
     axes.set_xlim(left=0)
-    axes.set(ylabel=canvas.label(metric, 40), title=canvas.label(title, 80))
+    axes.set_ylabel(canvas.label(metric, 40))
     legend = figure.legend(loc="outside right upper", labelspacing=0.9, handlelength=1.4)
     for line in legend.get_lines():
         line.set(alpha=1, linewidth=2.5)

@@ -14,11 +14,14 @@ from numpy.typing import NDArray
 from rlsweep import text
 from rlsweep.report import canvas
 from rlsweep.report.curves import Outline
+from rlsweep_core.scores import mean
 from rlsweep_core.statistics import Floats
 from rlsweep_core.training import Parameters
 
 PANELS = 9
 LEVELS = 10
+FEW = 100
+"""Below this many variants, there is room to draw the range of each one's seeds."""
 
 
 @dataclass(frozen=True)
@@ -26,11 +29,16 @@ class Effect:
     name: str
     places: Floats
     """Of each variant on the axis."""
-    scores: Floats
+    seeds: Floats
+    """For each variant, the mean, the lowest and the highest of its seeds."""
     groups: NDArray[np.intp]
     """Each variant's level, or its range of a continuous parameter."""
     levels: list[str] | None
     leader: int | None
+
+    @property
+    def scores(self) -> Floats:
+        return self.seeds[:, 0]
 
     @property
     def means(self) -> Floats:
@@ -38,12 +46,14 @@ class Effect:
 
     @property
     def share(self) -> float | None:
-        """Of the variance that it explains alone, less what any grouping explains by chance."""
+        """Of the variance, that which it explains alone."""
         count, groups, total = len(self.scores), len(self.means), float(self.scores.var())
         if count < 2 * groups or not 0 < total < math.inf:
             return None
         left = float(np.mean((self.scores - self.means[self.groups]) ** 2))
-        return max(0, 1 - left / total * (count - 1) / (count - groups))
+        # On a grid the other parameters cancel out. Among random draws, any grouping explains something by chance.
+        on_grid = self.levels is not None and np.ptp(np.bincount(self.groups)) == 0
+        return max(0, 1 - left / total * (1 if on_grid else (count - 1) / (count - groups)))
 
 
 def common_step(outlines: Sequence[Outline]) -> int | None:
@@ -53,19 +63,19 @@ def common_step(outlines: Sequence[Outline]) -> int | None:
     return max((step for step, count in counts.items() if count >= 0.75 * most), default=None)
 
 
-def effects(variants: Sequence[tuple[Parameters, float]]) -> list[Effect]:
+def effects(variants: Sequence[tuple[Parameters, Sequence[float]]]) -> list[Effect]:
     """The strongest first. The first variant is the leader."""
     found = [_effect(name, variants) for name in text.varying(parameters for parameters, _ in variants)]
     return sorted(found, key=lambda effect: -(effect.share or 0))
 
 
-def _effect(name: str, variants: Sequence[tuple[Parameters, float]]) -> Effect:
+def _effect(name: str, variants: Sequence[tuple[Parameters, Sequence[float]]]) -> Effect:
     values = [parameters.get(name) for parameters, _ in variants]
-    scores = np.array([score for _, score in variants], float)
+    scores = np.array([(mean(list(seeds)), min(seeds), max(seeds)) for _, seeds in variants], float)
     given = [value for value in values if value is not None]
     if all(map(is_number, given)) and len(set(given)) > LEVELS - 4:
         places = np.array(given, float)
-        ranges = min(LEVELS, max(2, int(math.sqrt(len(given)))))
+        ranges = min(LEVELS, max(2, len(given) // 8))
         edges = np.quantile(places, np.arange(1, ranges) / ranges)
         groups = np.unique(np.searchsorted(edges, places), return_inverse=True)[1]
         present = np.array([value is not None for value in values])
@@ -88,7 +98,7 @@ def categories(values: Sequence[Any]) -> tuple[list[str], NDArray[np.intp]]:
 
 
 def draw_effects(found: Sequence[Effect], metric: str) -> Figure:
-    columns = 2 if len(found) in (2, 4) else 3
+    columns = 2 if len(found) in (1, 2, 4) else 3
     rows = math.ceil(len(found) / columns)
     figure = canvas.blank(0.3 + 2.3 * rows)
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
@@ -110,8 +120,10 @@ def _panel(axes: Axes, effect: Effect) -> None:
         centres = [*range(len(effect.levels))]
         if count > len(centres):
             places = places + np.random.default_rng(0).uniform(-0.18, 0.18, count)
-    size, alpha = (22, 0.6) if count < 100 else (9, 0.45) if count < 1000 else (4, 0.3)
+    size, alpha = (22, 0.6) if count < FEW else (9, 0.45) if count < 1000 else (4, 0.3)
     axes.scatter(places, effect.scores, size, "#7d8898", alpha=alpha, linewidths=0, rasterized=count > 300)
+    if count < FEW:
+        axes.vlines(places, effect.seeds[:, 1], effect.seeds[:, 2], color=canvas.GREY, lw=1, zorder=0.9)
     if effect.levels is None:
         axes.plot(centres, effect.means, color=canvas.INK, lw=1.6)
         if canvas.looks_logarithmic(places):

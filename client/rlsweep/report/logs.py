@@ -14,6 +14,7 @@ from rlsweep_core.scores import Curve
 
 SUM = "sum:"
 _HEADER_WITHIN = 50
+_MISSING = ("", "na", "n/a", "none", "null")
 
 
 @dataclass(frozen=True)
@@ -62,23 +63,27 @@ def _numbers(lines: Sequence[str], names: Sequence[str]) -> Iterator[list[float]
     """The named cells of each row. An empty one is NaN."""
     start, delimiter, header = _header(lines, names)
     columns = [header.index(name.strip()) for name in names]
-    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=delimiter != "\t")
-    for row in reader:
-        cells = [cell.strip() for cell in row]
-        if not any(cells) or cells[0].startswith("#") or cells == header:
+    # Spreadsheets separate with semicolons where the comma is the decimal mark.
+    mark = "," if delimiter == ";" and any("," in line for line in lines[start + 1 :]) else "."
+    for line, cells in enumerate(_rows(lines[start + 1 :], delimiter), start + 2):
+        if not any(cells) or cells == header or cells[0].startswith(("# ", "#{")):
             continue
-        line = start + 1 + reader.line_num
         if any(cells[len(header) :]):
             raise ValueError(f"line {line} has {len(cells)} cells, and the header {len(header)}")
         # A running program may have written only part of its last line.
         if len(cells) > max(columns) and not (line == len(lines) and len(cells) < len(header)):
-            yield [_number(cells[column], delimiter, f"line {line}, column {header[column]!r}") for column in columns]
+            yield [_number(cells[column], mark, f"line {line}, column {header[column]!r}") for column in columns]
+
+
+def _rows(lines: Sequence[str], delimiter: str) -> Iterator[list[str]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return ([cell.strip() for cell in row] for row in reader)
 
 
 def _header(lines: Sequence[str], names: Sequence[str]) -> tuple[int, str, list[str]]:
     """The first line that names the columns, whatever comments or titles come before it."""
     candidates = [
-        (number, delimiter, [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])])
+        (number, delimiter, next(_rows([line], delimiter), []))
         for number, line in enumerate(lines[:_HEADER_WITHIN])
         for delimiter in ",;\t"
     ]
@@ -94,9 +99,11 @@ def _header(lines: Sequence[str], names: Sequence[str]) -> tuple[int, str, list[
     raise ValueError(f"there is no column {missing}. The columns are: {text.plain(', '.join(likely))[:1000]}")
 
 
-def _number(cell: str, delimiter: str, where: str) -> float:
+def _number(cell: str, mark: str, where: str) -> float:
+    if cell.lower() in _MISSING:
+        return math.nan
     try:
-        # Spreadsheets separate with semicolons where the comma is the decimal mark.
-        return float(cell.replace(",", ".") if delimiter == ";" else cell) if cell else math.nan
+        # Beside decimal commas, a point groups thousands. Swapping the two refuses it rather than misreading it.
+        return float(cell.translate(str.maketrans(f"{mark}.", f".{mark}")))
     except ValueError:
-        raise ValueError(f"{where}: {cell!r} is not a plain number, such as 1234.5") from None
+        raise ValueError(f"{where}: {cell!r} is not a plain number, such as 1234{mark}5") from None

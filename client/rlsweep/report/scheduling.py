@@ -37,8 +37,8 @@ def draw_rungs(rungs: Sequence[int], outlines: Sequence[Outline], metric: str, u
         ]
         if dots:
             places, scores = np.array(dots).T
-            # Those that go on keep their place, where their lines start.
-            places = places + (0 if promoted else rng.uniform(-0.12, 0.12, len(dots)))
+            # Only dots that no line touches are spread out.
+            places = places + (0 if promoted else rng.uniform(-0.12, 0.12, len(dots)) * (places == 0))
             many = len(paths) > 300
             axes.scatter(places, scores, 7 if many else 20, colour, linewidths=0, label=name, zorder=2, rasterized=many)
     axes.plot(list(paths[0]), list(paths[0].values()), "o-", color=_LEADING, lw=2.2, label="leader", zorder=3)
@@ -52,7 +52,8 @@ def draw_rungs(rungs: Sequence[int], outlines: Sequence[Outline], metric: str, u
 
 def draw_lineage(state: State, members: Sequence[Trial], winner: Sequence[Stretch], unit: str) -> Figure | None:
     """Each round of each member is a line from the score of the weights that it started with."""
-    own, copied = [], []
+    own: list[list[tuple[int, float]]] = []
+    copied: list[list[tuple[int, float]]] = []
     for member in members:
         for before, grant in pairwise(member.grants):
             origin = state.trials.get(grant.donor or member.id, member)

@@ -42,6 +42,13 @@ class Failure:
         return "\n".join(text.plain_lines(self.trials[0].message))
 
 
+@dataclass(frozen=True)
+class Winner:
+    trial: Trial
+    score: float | None
+    schedule: list[Stretch]
+
+
 class Chapter:
     def __init__(
         self,
@@ -134,7 +141,7 @@ class Task:
 
     def _label(self, place: int, digits: int = 4) -> str:
         if self._state.population:
-            return "the population's winner"
+            return "the winner's schedule" if self.standings[place].confirmed else "each seed's winner"
         variant = self._state.variants[self.standings[place].variant]
         settings = describe(self._parameters[place], self._names, digits)
         return _named(variant.case, settings) or f"variant {variant.id}"
@@ -160,8 +167,14 @@ class Task:
             return [{} if each.score is None else {each.steps: each.score} for each in self.standings]
         return [curves.outline(self._searched(standing)) for standing in self.standings]
 
+    def _scores_at(self, standing: Standing, step: int) -> list[float]:
+        """Of each seed, at a step of its outline."""
+        if self._by_objective:
+            return [trial.scores[step] for trial in self._searched(standing)]
+        return [score for score in standing.scores if score is not None]
+
     def _add(self, figure: Figure | None, kind: str, caption: str) -> canvas.Picture | None:
-        return self._chapter.gallery.add(figure, (self._chapter.name, self.name, kind), caption) if figure else None
+        return self._chapter.gallery.add(figure, self._chapter.name, self.name, kind, caption) if figure else None
 
     def curves(self) -> canvas.Picture | None:
         bands = {
@@ -169,21 +182,28 @@ class Task:
             for place, standing in enumerate(self.standings[: self._drawn])
         }
         others = self._outlines[self._drawn :] if self._by_objective else []
-        figure = curves.draw_curves(bands, self._chapter.metric, self._chapter.unit, self.name, others)
+        figure = curves.draw_curves(bands, self._chapter.metric, self._chapter.unit, others)
         caption = "The mean over seeds, and a band from the lowest seed to the highest."
         if self._state.population:
             caption += " Each seed's winner is followed back through the members that it copied."
         return self._add(figure, "curves", caption)
 
     def effects(self) -> canvas.Picture | None:
-        step = effects.common_step(self._outlines)
-        scored = [(p, each[step]) for p, each in zip(self._parameters, self._outlines, strict=True) if step in each]
-        if step is None or not (found := effects.effects(scored)):
+        if (step := effects.common_step(self._outlines)) is None:
+            return None
+        scored = [
+            (parameters, self._scores_at(standing, step))
+            for parameters, standing, outline in zip(self._parameters, self.standings, self._outlines, strict=True)
+            if step in outline
+        ]
+        if not (found := effects.effects(scored)):
             return None
         caption = (
             f"Each dot is one of {len(scored):,} variants, scored at {text.brief(step)} {self._chapter.unit}; blue is "
             "the first in the ranking. Dark lines are means."
         )
+        if len(scored) < effects.FEW and any(len(seeds) > 1 for _, seeds in scored):
+            caption += " Thin lines span a variant's seeds."
         if any(effect.share is not None for effect in found):
             caption += " A percentage is the share of the scores' variance that this parameter accounts for by itself."
         if rest := found[effects.PANELS :]:
@@ -199,27 +219,41 @@ class Task:
         figure = scheduling.draw_rungs(rungs, self._outlines, self._chapter.metric, self._chapter.unit)
         return self._add(figure, "rungs", "Each variant's mean over its seeds, at every rung that it reached.")
 
-    def population(self) -> list[canvas.Picture]:
+    @cached_property
+    def _members(self) -> list[Trial]:
+        """Of its populations."""
         state = self._state
-        if not state.population:
-            return []
         task = state.variants[self.standings[0].variant].task
-        members = [t for t in state.trials.values() if state.variants[t.variant].task == task and not t.confirming]
-        standing = stand(state, task, members, recorded_score, state.goal)
-        if standing is None or standing.score is None:
+        trials = state.trials.values() if state.population else ()
+        return [trial for trial in trials if state.variants[trial.variant].task == task and not trial.confirming]
+
+    @cached_property
+    def winners(self) -> list[Winner]:
+        """Of each seed's population, the best first."""
+        state = self._state
+        standing = stand(state, self.name, self._members, recorded_score, state.goal)
+        if standing is None or standing.score is None or not self._by_objective:
             return []
         ranked = sorted(zip(standing.scores, standing.trials, strict=True), reverse=state.goal == "maximize")
-        winners = [state.trials[name] for _, name in ranked[: len(canvas.COLOURS)]]
-        schedules = {winner.seed: schedule(state, winner) for winner in winners}
-        best = [member for member in members if member.seed == winners[0].seed]
-        figure = scheduling.draw_lineage(state, best, schedules[winners[0].seed], self._chapter.unit)
+        return [Winner(state.trials[name], score, schedule(state, state.trials[name])) for score, name in ranked]
+
+    @cached_property
+    def mutated(self) -> list[str]:
+        return text.varying(stretch.parameters for winner in self.winners for stretch in winner.schedule)
+
+    def lineage(self) -> canvas.Picture | None:
+        best = self.winners[0]
+        members = [member for member in self._members if member.seed == best.trial.seed]
+        figure = scheduling.draw_lineage(self._state, members, best.schedule, self._chapter.unit)
         caption = "The best seed's population, scored after each round. A line that ends was replaced by a copy."
-        pictures = [self._add(figure, "lineage", caption)]
-        if names := text.varying(each.parameters for stretches in schedules.values() for each in stretches):
-            figure = scheduling.draw_schedules(schedules, names[: effects.PANELS], self._chapter.unit)
-            caption = "The schedule of each seed's winner: the parameters that its weights were trained with."
-            pictures.append(self._add(figure, "schedule", caption))
-        return [picture for picture in pictures if picture]
+        return self._add(figure, "lineage", caption)
+
+    def schedules(self) -> canvas.Picture | None:
+        if not self.mutated:
+            return None
+        by_seed = {winner.trial.seed: winner.schedule for winner in self.winners[: len(canvas.COLOURS)]}
+        figure = scheduling.draw_schedules(by_seed, self.mutated[: effects.PANELS], self._chapter.unit)
+        return self._add(figure, "schedule", "The parameters that the weights of each seed's winner were trained with.")
 
     def pictures(self) -> list[canvas.Picture]:
         """Each variant's first seed, so that pictures of different variants stand side by side."""
@@ -249,7 +283,7 @@ def _named(case: str | None, settings: str) -> str:
 
 def _legend(rank: int, label: str) -> str:
     lines = textwrap.wrap(label, 34, max_lines=3, placeholder=" …")
-    return f"{rank}  " + "\n    ".join(lines)
+    return f"{rank}. " + "\n".join(lines)
 
 
 def _yaml(value: object) -> str:

@@ -1,0 +1,203 @@
+import base64
+import io
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import rlsweep
+from rlsweep import text
+from rlsweep.report import canvas, curves, effects
+from rlsweep.report.comparison import compare
+from rlsweep.report.pictures import SIDE, saved_pictures
+from rlsweep.report.sections import Chapter
+from rlsweep_core.control.messages import Record
+from rlsweep_core.control.trial import Trial
+from rlsweep_core.errors import InvalidInput, SweepError
+from rlsweep_core.scores import Curve
+from rlsweep_core.store import blobs
+from tests.report import sweeps
+from tests.report.browser import look_at
+from tests.support.commands import save
+from tests.support.simulation import MemoryStore, Simulation, drift
+
+SMALL = {"parameters": {"env": "Hopper-v5", "lr": {"grid": [1e-4, 1e-3]}}, "steps": 20_000}
+
+
+def opened(folder, spec, **options):
+    return rlsweep.open(sweeps.stored(folder, spec, **{"stride": 10_000, **options}))
+
+
+def chapter(run):
+    return Chapter(run, run.name, canvas.Gallery(None), None, None, None)
+
+
+def figure_texts(page):
+    drawings = re.findall(r"data:image/svg\+xml;base64,([^\"]+)", page.read_text())
+    roots = [ElementTree.fromstring(base64.b64decode(each)) for each in drawings]
+    return [node.text or "" for root in roots for node in root.iterfind(".//{*}text")]
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    return opened(tmp_path_factory.mktemp("sweeps") / "small", SMALL)
+
+
+def test_a_grid_over_two_tasks(tmp_path):
+    run = opened(tmp_path / "grid", sweeps.GRID)
+    seen = look_at(rlsweep.write_report(run, out=tmp_path / "report.html"))
+    assert {"Across tasks", "env=Hopper-v5", "env=Walker2d-v5", "Each parameter's effect"} <= set(seen.headings)
+    assert len(seen.images) == 4
+    rows = {row[-1]: row for row in seen.rows}
+    for result in run.results():
+        interval = f"{text.number(result['low'])} to {text.number(result['high'])}"
+        assert {str(result["rank"]), text.number(result["score"]), interval} <= set(rows[result["variant"]])
+        assert ("tied" in rows[result["variant"]]) == bool(result["tied"])
+
+
+def test_schedulers_failures_and_a_comparison_on_a_narrow_screen(tmp_path):
+    specs = {"asha": sweeps.ASHA, "pbt": sweeps.PBT, "troubled": sweeps.TROUBLED}
+    page = rlsweep.write_report(*(opened(tmp_path / n, spec) for n, spec in specs.items()), out=tmp_path / "r.html")
+    seen = look_at(page, width=420)
+    assert {"Comparison", "Rungs", "Lineage", "Schedule", "Failures", "Settings"} <= set(seen.headings)
+    assert sorted(row[1] for row in seen.rows[:3]) == list(specs)
+    assert "3 trials with lr=1:" in seen.text
+    assert "the simulator crashed" in seen.text
+    assert "3 trials with lr=10:" in seen.text
+    assert "10 fresh seeds" in seen.text
+    assert {"27 variants", "9 variants", "winner's ancestry"} <= set(figure_texts(page))
+
+
+def test_users_text_stays_text(tmp_path):
+    marked, formula = "<marquee>'\"&", r"$\frac$名"
+
+    def lesson(parameters, seed, step, weight):
+        if parameters[formula] == 3:
+            raise ValueError(f"\x1b[31m{marked}")
+        return drift(parameters, seed, step, weight)
+
+    spec = {
+        "parameters": {"env": marked, formula: {"grid": [1, 3]}, "name": {"grid": [formula, "_a\x07"]}},
+        "cases": [{"name": marked}],
+        "objective": {"metric": f"{formula}{marked}", "goal": "minimize"},
+        "steps": 20_000,
+    }
+    run = opened(tmp_path / "<marquee>", spec, lesson=lesson)
+    page = rlsweep.write_report(run, out=tmp_path / "report.html", figures=tmp_path / "figures")
+    seen = look_at(page)
+    assert "marquee" not in seen.tags
+    assert marked in seen.rows[0]
+    assert f"{formula}{marked}" in figure_texts(page)
+    assert sorted(path.name.rpartition("_")[2] for path in (tmp_path / "figures").iterdir()) == [
+        f"{kind}.{suffix}" for kind in ("curves", "effects") for suffix in ("pdf", "png")
+    ]
+    assert all(path.read_bytes()[1:4] == path.suffix[1:].upper().encode() for path in (tmp_path / "figures").iterdir())
+
+
+@pytest.mark.parametrize(("ticks", "words"), [(1, "No variant has a score yet"), (14, "so far")])
+@pytest.mark.parametrize("spec", [sweeps.ASHA, sweeps.PBT], ids=["asha", "pbt"])
+def test_a_sweep_that_is_still_running(tmp_path, spec, ticks, words):
+    simulation = Simulation({"steps": 100_000, "seeds": [1, 2], **spec, "samples": 4}, sweeps.learn, stride=5000)
+    for _ in range(ticks):
+        simulation.tick()
+    page = rlsweep.write_report(rlsweep.open(save(simulation, tmp_path / "sweep")), out=tmp_path / "r.html")
+    assert words in page.read_text()
+
+
+def test_a_large_sweep_shows_a_bounded_part(tmp_path):
+    spec = {"parameters": sweeps.SEARCH, "samples": 400, "seeds": [1], "steps": 20_000, "trialsPerJob": 100}
+    page = rlsweep.write_report(opened(tmp_path / "large", spec), out=tmp_path / "report.html")
+    seen = look_at(page)
+    assert len(seen.rows) == 10
+    assert "Ranks 11 to 200 of 400" in seen.text
+    assert "One seed cannot tell merit from luck" in seen.text
+    assert page.stat().st_size < 700_000
+
+
+def test_a_winners_curve_follows_its_weights_through_every_copy(tmp_path):
+    # The lesson reports a weight that grows by less than 1 a step, so any other member's rows would show as a jump.
+    run = opened(tmp_path / "pbt", {**sweeps.PBT, "seeds": [1, 2, 3, 4]}, lesson=drift, stride=2500)
+    (task,) = chapter(run).tasks
+    assert any(grant.donor for name in task.leader.standing.trials for grant in run.stored.trial(name).grants)
+    for curve in task.seeds(task.leader.standing):
+        assert curve.steps == list(range(2500, 100_001, 2500))
+        assert 0 < np.diff(curve.values).min() < np.diff(curve.values).max() < 1
+
+
+def write_log(path, rows):
+    path.parent.mkdir(parents=True)
+    path.write_text("t,r\n" + "".join(f"{step},{value}\n" for step, value in rows))
+
+
+def test_logs_are_compared_at_the_step_that_all_reached(tmp_path, small):
+    for seed in (1, 3):
+        write_log(tmp_path / f"{seed}/log.csv", [(10_000, seed), (20_000, 7000 + seed), (30_000, 1e6)])
+    log = rlsweep.Log("theirs", f"{tmp_path}/*/log.csv", "t", "r")
+    (comparison,) = compare([chapter(small)], [log], canvas.Gallery(None))
+    theirs, ours = comparison.table.lines
+    assert (theirs.cells[0], theirs.standing.steps, theirs.standing.scores) == ("theirs", 20_000, (7001, 7003))
+    assert (ours.cells, ours.standing.score) == (("small", "lr=0.001"), small.results()[0]["score"])
+
+
+def test_a_log_belongs_to_the_task_that_its_path_names(tmp_path):
+    spec = {"parameters": {"env": {"grid": ["Ant-v5", "BigAnt-v5"]}}, "steps": 10_000}
+    run, log = opened(tmp_path / "sweep", spec), rlsweep.Log("theirs", f"{tmp_path}/logs/*/log.csv", "t", "r")
+    write_log(tmp_path / "logs/BigAnt-v5/log.csv", [(10_000, 1)])
+    html = rlsweep.write_report(run, out=tmp_path / "report.html", logs=[log]).read_text()
+    assert re.findall("<h2>(.*)</h2>", html.partition("</article>")[0]) == ["env=BigAnt-v5"]
+    write_log(tmp_path / "logs/other/log.csv", [(10_000, 1)])
+    with pytest.raises(InvalidInput, match="Cannot tell which task"):
+        rlsweep.write_report(run, out=tmp_path / "report.html", logs=[log])
+
+
+def test_what_cannot_be_done_is_refused_and_an_earlier_report_stays(tmp_path, small):
+    (page := tmp_path / "report.html").write_text("earlier")
+    loss = opened(tmp_path / "loss", {**SMALL, "objective": {"metric": "loss", "goal": "minimize"}})
+    with pytest.raises(InvalidInput, match="small is to maximize 'return', and loss to minimize 'loss'"):
+        rlsweep.write_report(small, loss, out=page)
+    with pytest.raises(InvalidInput, match=r"must end in \.html"):
+        rlsweep.write_report(small, out=tmp_path / "sweep.yaml")
+    with pytest.raises(SweepError, match="Cannot write"):
+        rlsweep.write_report(small, out=page, figures=page)
+    assert page.read_text() == "earlier"
+
+
+def curve(steps, values):
+    return Curve("y", ({"step": step, "y": value} for step, value in zip(steps, values, strict=True)))
+
+
+def test_a_band_ends_with_its_shortest_seed_and_interpolates_between_rows():
+    band = curves.band([curve([0, 10, 20, 30], [0, 10, 20, 1e6]), curve([0, 20], [2, 42]), Curve("y")])
+    assert band.steps.tolist() == [0, 10, 20]
+    assert (band.low.tolist(), band.mean.tolist(), band.high.tolist()) == ([0, 10, 20], [1, 16, 31], [2, 22, 42])
+
+
+def test_a_long_history_is_averaged_and_not_sampled():
+    band = curves.band([curve(range(100_000), [0, 1] * 50_000)])
+    assert len(band.steps) == curves.POINTS
+    assert band.mean == pytest.approx(0.5, abs=0.01)
+
+
+def test_effects_find_the_parameter_that_matters_at_the_step_that_most_reached():
+    draws = np.random.default_rng(0).random((300, 3)).tolist()
+    found = effects.effects([({"a": a, "b": b, "c": c < 0.5, "d": 1}, [(b - 0.5) ** 2]) for a, b, c in draws])
+    assert [effect.name for effect in found] in (["b", "a", "c"], ["b", "c", "a"])
+    assert found[0].share > 0.9 > 0.05 > found[1].share
+    assert effects.common_step([{5: 0, 10: 0}] * 6 + [{5: 0, 10: 0, 30: 0}] * 3) == 10
+
+
+def test_pictures_are_the_last_of_each_series_made_small():
+    def png(side):
+        Image.new("RGB", (side, side), "red").save(data := io.BytesIO(), "PNG")
+        return data.getvalue()
+
+    store, files = MemoryStore(), {"at-9.png": png(8), "at-10.png": png(2000), "bad.jpg": b"text", "weights": png(8)}
+    store.objects.update(files)
+    record = Record("r", None, "t", 1, 1, snapshot={name: blobs.describe(name, data) for name, data in files.items()})
+    trial = Trial("t", "v", 1, [], records=[record])
+    last, bad = saved_pictures(store, [("first", trial)])
+    assert Image.open(io.BytesIO(base64.b64decode(last.source.partition(",")[2]))).size == (SIDE, SIDE)
+    assert (last.caption, bad.source) == ("first · at-10.png", "")
+    assert "unreadable" in bad.caption
