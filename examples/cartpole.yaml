@@ -8,6 +8,6 @@ spec:
   parameters:
     algorithm: ppo
     env: CartPole-v1
-    lr: {grid: [3e-5, 1e-4, 3e-4, 1e-3]}
+    lr: {grid: [1e-6, 1e-5, 1e-4, 1e-3]}
   seeds: [1, 2, 3, 4]
   steps: 5e4

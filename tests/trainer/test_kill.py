@@ -29,10 +29,9 @@ def test_a_killed_run_ends_as_if_nothing_had_happened(tmp_path, monkeypatch, pyt
 
     def kill_what_hangs(_status):
         for env in set(ENVS) - killed_at.keys():
-            if (tmp_path / env).is_symlink():
-                if step := by_env(StoredSweep(open_store(folder)))[env].step:
-                    killed_at[env] = step
-                    os.killpg(int((tmp_path / env).readlink().name), signal.SIGKILL)
+            if (tmp_path / env).is_symlink() and (step := by_env(StoredSweep(open_store(folder)))[env].step):
+                killed_at[env] = step
+                os.killpg(int((tmp_path / env).readlink().name), signal.SIGKILL)
 
     local.run(parse_spec(spec), folder, checker, on_status=kill_what_hangs)
 
