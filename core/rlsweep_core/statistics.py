@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from rlsweep_core.plan import Variant
 from rlsweep_core.ranking import TROUBLED, Standing
@@ -137,8 +137,10 @@ class _Seeds:
         own = ((ends - self.mean) / _margin(np.sqrt(self.count), self.count)) ** 2
         both = own + own[0]
         freedom = 1 / ((own / both) ** 2 / (self.count - 1) + (own[0] / both) ** 2 / (self.count[0] - 1))
-        chance = np.where(both > 0, stdtr(freedom, -lead / np.sqrt(both)), lead <= 0)
-        tied: NDArray[np.bool_] = ~(chance < RISK / max(1, len(lead) - 1))
+        # Borrowed scatter rules out the tiny variances behind Student's far tail, so the normal's is used out there.
+        stretch = ndtri(RISK / max(1, len(lead) - 1)) / ndtri(RISK)
+        needed = np.where(both > 0, stdtrit(freedom, 1 - RISK) * stretch * np.sqrt(both), 0)
+        tied: NDArray[np.bool_] = ~(lead > needed)
         return tied
 
 

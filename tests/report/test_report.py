@@ -106,6 +106,12 @@ def test_a_sweep_that_is_still_running(tmp_path, spec, ticks, words):
     assert words in page.read_text()
 
 
+@pytest.mark.parametrize("score", [0.0, 1.7e308], ids=["no difference", "at the end of the floats"])
+def test_extreme_scores_can_be_drawn(tmp_path, score):
+    run = opened(tmp_path / "sweep", SMALL, lesson=lambda parameters, seed, step, weight: (0, score * (-1) ** seed))
+    assert "2. lr=" in "".join(figure_texts(rlsweep.write_report(run, out=tmp_path / "report.html")))
+
+
 def test_a_large_sweep_shows_a_bounded_part(tmp_path):
     spec = {"parameters": sweeps.SEARCH, "samples": 400, "seeds": [1], "steps": 20_000, "trialsPerJob": 100}
     page = rlsweep.write_report(opened(tmp_path / "large", spec), out=tmp_path / "report.html")

@@ -62,6 +62,13 @@ def test_only_fair_comparisons_get_a_verdict(goal, sign):
     assert [each.tied for each in estimate(task, goal)] == [None, True, False, None, None, None]
 
 
+def test_among_many_variants_one_far_behind_is_still_told_apart():
+    task = [standing([0.8 * level, level, 1.2 * level]) for level in np.geomspace(0.001, 1, 100).tolist()]
+    verdicts = [each.tied for each in estimate(task, "minimize")]
+    assert verdicts[1]
+    assert not any(verdicts[-30:])
+
+
 @pytest.mark.parametrize(("variants", "seeds"), [(2, 3), (20, 3), (20, 10)])
 def test_the_truly_best_is_seldom_called_worse_than_a_lucky_leader(variants, seeds):
     rng, wrong = np.random.default_rng(0), 0

@@ -19,6 +19,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from numpy.typing import ArrayLike
 
 from rlsweep import text
+from rlsweep_core.statistics import Floats
 
 # Told apart by those with the common kinds of colour blindness too.
 COLOURS = ("#1f6fd0", "#e8710a", "#12966f", "#c2469b", "#7a5bd6", "#b59400", "#45b0d8", "#8a5a3c")
@@ -108,7 +109,12 @@ def blank(height: float) -> Figure:
 
 def label(words: str, width: int = 60) -> str:
     words = text.plain(words)
-    return words if len(words) <= width else f"{words[: width - 1]}…"
+    return words if len(words) <= width else f"{words[: width // 2]}…{words[-((width - 1) // 2) :]}"
+
+
+def drawable(values: ArrayLike) -> Floats:
+    """An axis overflows long before a float does."""
+    return np.clip(np.asarray(values, float), -1e100, 1e100)
 
 
 def tick(value: float, _: object = None) -> str:

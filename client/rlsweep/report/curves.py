@@ -29,7 +29,7 @@ class Band:
 
 def band(seeds: Iterable[Curve]) -> Band | None:
     """Only over the steps that all seeds cover, or the mean would jump wherever one of them ends."""
-    curves = [(np.array(seed.steps, float), np.array(seed.values, float)) for seed in seeds if seed.steps]
+    curves = [(np.array(seed.steps, float), canvas.drawable(seed.values)) for seed in seeds if seed.steps]
     if not curves:
         return None
     end = min(steps[-1] for steps, _ in curves)
@@ -55,7 +55,8 @@ def outline(trials: Sequence[Trial]) -> dict[int, float]:
     scores = [trial.scores for trial in trials]
     end = min(trial.judged_at for trial in trials)
     steps = sorted(step for step in set(scores[0]).intersection(*scores) if step <= end)
-    return {step: mean([each[step] for each in scores]) for step in steps}
+    means = canvas.drawable([mean([each[step] for each in scores]) for step in steps])
+    return dict(zip(steps, means.tolist(), strict=True))
 
 
 def backdrop(outlines: Sequence[Outline], colour: str = canvas.GREY) -> LineCollection:

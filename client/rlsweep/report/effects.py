@@ -40,17 +40,18 @@ class Effect:
     def scores(self) -> Floats:
         return self.seeds[:, 0]
 
-    @property
-    def means(self) -> Floats:
-        return np.bincount(self.groups, self.scores) / np.bincount(self.groups)
+    def medians(self, values: Floats) -> list[float]:
+        """Of each group. One wild score would carry a mean away."""
+        return [float(np.median(values[self.groups == group])) for group in range(self.groups.max() + 1)]
 
     @property
     def share(self) -> float | None:
         """Of the variance, that which it explains alone."""
-        count, groups, total = len(self.scores), len(self.means), float(self.scores.var())
-        if count < 2 * groups or not 0 < total < math.inf:
+        means = np.bincount(self.groups, self.scores) / np.bincount(self.groups)
+        count, groups, total = len(self.scores), len(means), float(self.scores.var())
+        if count < 2 * groups or not total:
             return None
-        left = float(np.mean((self.scores - self.means[self.groups]) ** 2))
+        left = float(np.mean((self.scores - means[self.groups]) ** 2))
         # On a grid the other parameters cancel out. Among random draws, any grouping explains something by chance.
         on_grid = self.levels is not None and np.ptp(np.bincount(self.groups)) == 0
         return max(0, 1 - left / total * (1 if on_grid else (count - 1) / (count - groups)))
@@ -71,7 +72,7 @@ def effects(variants: Sequence[tuple[Parameters, Sequence[float]]]) -> list[Effe
 
 def _effect(name: str, variants: Sequence[tuple[Parameters, Sequence[float]]]) -> Effect:
     values = [parameters.get(name) for parameters, _ in variants]
-    scores = np.array([(mean(list(seeds)), min(seeds), max(seeds)) for _, seeds in variants], float)
+    scores = canvas.drawable([(mean(list(seeds)), min(seeds), max(seeds)) for _, seeds in variants])
     given = [value for value in values if value is not None]
     if all(map(is_number, given)) and len(set(given)) > LEVELS - 4:
         places = np.array(given, float)
@@ -115,7 +116,7 @@ def draw_effects(found: Sequence[Effect], metric: str) -> Figure:
 def _panel(axes: Axes, effect: Effect) -> None:
     count, places = len(effect.scores), effect.places
     if effect.levels is None:
-        centres = [float(np.median(places[effect.groups == group])) for group in range(len(effect.means))]
+        centres = effect.medians(places)
     else:
         centres = [*range(len(effect.levels))]
         if count > len(centres):
@@ -125,14 +126,16 @@ def _panel(axes: Axes, effect: Effect) -> None:
     if count < FEW:
         axes.vlines(places, effect.seeds[:, 1], effect.seeds[:, 2], color=canvas.GREY, lw=1, zorder=0.9)
     if effect.levels is None:
-        axes.plot(centres, effect.means, color=canvas.INK, lw=1.6)
+        axes.plot(centres, effect.medians(effect.scores), color=canvas.INK, lw=1.6)
         if canvas.looks_logarithmic(places):
             axes.set_xscale("log")
         canvas.number_ticks(axes.xaxis)
         if axes.get_xscale() == "linear":
             axes.locator_params(axis="x", nbins=5)
     else:
-        axes.hlines(effect.means, np.subtract(centres, 0.3), np.add(centres, 0.3), color=canvas.INK, lw=1.6)
+        axes.hlines(
+            effect.medians(effect.scores), np.subtract(centres, 0.3), np.add(centres, 0.3), color=canvas.INK, lw=1.6
+        )
         _level_ticks(axes, effect.levels)
     if effect.leader is not None:
         axes.scatter(places[effect.leader], effect.scores[effect.leader], 52, canvas.COLOURS[0], ec="white", zorder=4)

@@ -11,9 +11,8 @@ from matplotlib.figure import Figure
 
 from rlsweep import text
 from rlsweep.report import canvas
-from rlsweep.report.curves import Outline, backdrop
+from rlsweep.report.curves import Outline, backdrop, outline
 from rlsweep.report.effects import categories, is_number
-from rlsweep_core.control.state import State
 from rlsweep_core.control.trial import Trial
 from rlsweep_core.schedulers.lineage import Stretch
 
@@ -50,17 +49,19 @@ def draw_rungs(rungs: Sequence[int], outlines: Sequence[Outline], metric: str, u
     return figure
 
 
-def draw_lineage(state: State, members: Sequence[Trial], winner: Sequence[Stretch], unit: str) -> Figure | None:
+def draw_lineage(members: Sequence[Trial], winner: Sequence[Stretch], metric: str, unit: str) -> Figure | None:
     """Each round of each member is a line from the score of the weights that it started with."""
+    rounds = sorted({grant.until for member in members for grant in member.grants})
+    scored = {member.id: outline([member]) for member in members}
     own: list[list[tuple[int, float]]] = []
     copied: list[list[tuple[int, float]]] = []
     for member in members:
         for before, grant in pairwise(member.grants):
-            origin = state.trials.get(grant.donor or member.id, member)
-            if before.until in origin.scores and grant.until in member.scores:
-                line = [(before.until, origin.scores[before.until]), (grant.until, member.scores[grant.until])]
-                (own if origin is member else copied).append(line)
-    ends = [(grant.until, m.scores[grant.until]) for m in members for grant in m.grants if grant.until in m.scores]
+            origin, after = scored.get(grant.donor or member.id, {}), scored[member.id]
+            if before.until in origin and grant.until in after:
+                line = [(before.until, origin[before.until]), (grant.until, after[grant.until])]
+                (copied if grant.donor else own).append(line)
+    ends = [(step, each[step]) for each in scored.values() for step in rounds if step in each]
     if not ends:
         return None
     figure = canvas.blank(3.8)
@@ -70,14 +71,12 @@ def draw_lineage(state: State, members: Sequence[Trial], winner: Sequence[Stretc
         axes.add_collection(LineCollection(lines, colors=colour, lw=1, alpha=alpha, label=name, rasterized=many))
     steps, scores = np.array(ends).T
     axes.scatter(steps, scores, 9, "#7d8898", alpha=alpha, linewidths=0, zorder=2, rasterized=many)
-    rounds = [
-        (state.trials[each.trial], grant.until, each) for each in winner for grant in state.trials[each.trial].grants
-    ]
-    path = [(step, held.scores.get(step, math.nan)) for held, step, each in rounds if each.start < step <= each.until]
+    held = ((step, each.trial) for each in winner for step in rounds if each.start < step <= each.until)
+    path = [(step, scored[name].get(step, math.nan)) for step, name in held]
     axes.plot(*zip(*path, strict=True), "o-", color=_LEADING, lw=2.2, ms=4, label="winner's ancestry", zorder=3)
     canvas.step_axis(axes, unit)
     canvas.score_axis(axes, scores)
-    axes.set(ylabel=canvas.label(state.metric, 36), title=f"seed {members[0].seed}")
+    axes.set(ylabel=canvas.label(metric, 36), title=f"seed {members[0].seed}")
     axes.set_xlim(left=0)
     figure.legend(loc="outside right upper", labelspacing=0.9)
     return figure

@@ -200,7 +200,7 @@ class Task:
             return None
         caption = (
             f"Each dot is one of {len(scored):,} variants, scored at {text.brief(step)} {self._chapter.unit}; blue is "
-            "the first in the ranking. Dark lines are means."
+            "the first in the ranking. Dark lines are medians."
         )
         if len(scored) < effects.FEW and any(len(seeds) > 1 for _, seeds in scored):
             caption += " Thin lines span a variant's seeds."
@@ -244,7 +244,7 @@ class Task:
     def lineage(self) -> canvas.Picture | None:
         best = self.winners[0]
         members = [member for member in self._members if member.seed == best.trial.seed]
-        figure = scheduling.draw_lineage(self._state, members, best.schedule, self._chapter.unit)
+        figure = scheduling.draw_lineage(members, best.schedule, self._chapter.metric, self._chapter.unit)
         caption = "The best seed's population, scored after each round. A line that ends was replaced by a copy."
         return self._add(figure, "lineage", caption)
 

@@ -49,6 +49,12 @@ class Table:
     columns: Sequence[str]
     lines: Sequence[Line]
 
+    @property
+    def wide(self) -> bool:
+        """Whether its own columns would push the scores out of sight."""
+        cells = zip(self.columns, *(line.cells for line in self.lines), strict=True)
+        return sum(3 + min(30, max(map(len, column))) for column in cells) > 45
+
     def scale(self, first: int, last: int | None) -> Scale:
         """Over these lines' seeds and the first one's interval. Other intervals may run off its ends."""
         lines = self.lines[first:last]
