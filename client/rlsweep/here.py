@@ -9,10 +9,10 @@ from rlsweep_core.control.observation import Trouble
 from rlsweep_core.control.status import Phase, Status
 from rlsweep_core.control.trial import TrialState
 from rlsweep_core.spec.model import SweepSpec
+from rlsweep_operator.checking import checker_for
 
 
 def run(name: str, spec: SweepSpec, folder: Path, *, progress: bool, code: Path | None = None, retry: str = "") -> None:
-    from rlsweep.checking import checker_for
     from rlsweep.display.progress import showing
     from rlsweep.opening import open_source
 

@@ -19,7 +19,7 @@ def open(sweep: str | os.PathLike[str], *, namespace: str | None = None, context
     from rlsweep.cluster.runs import ClusterRun
 
     try:
-        return ClusterRun.find(Api(context, namespace), sweep)
+        return ClusterRun.find(Api(context, namespace), str(sweep))
     except SweepError as error:
         if Path(sweep, layout.FORMAT).exists():
             raise InvalidInput(f"{error} For the folder of that name, write ./{sweep}") from None

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic.alias_generators import to_camel
 
-from rlsweep import checking
 from rlsweep.records import PlanRecords
 from rlsweep_core.errors import InvalidInput
 from rlsweep_core.plan import Plan
 from rlsweep_core.spec import loading, model
 from rlsweep_core.spec.space import expand
+from rlsweep_operator.checking import checker_for
 
 if TYPE_CHECKING:
     from rlsweep.runs import Run
@@ -77,8 +77,8 @@ class Sweep:
 
     def check(self) -> Plan | None:
         """Raise `InvalidInput` for whatever can be known to be wrong. There is no plan before `startFrom` resolves."""
-        with self._locating():
-            return None if self.spec.start_from else expand(self.spec, checking.checker_for(self.spec))
+        with self._locating(), self._checking_pod():
+            return None if self.spec.start_from else expand(self.spec, checker_for(self.spec))
 
     def plan(
         self,
@@ -106,8 +106,8 @@ class Sweep:
             return listings.edited(plan, state, dropped=editing.dropped(state, sweep.spec, plan))
 
     def _expand(self, known: "Sources", out: Location | None, namespace: str | None, context: str | None) -> Plan:
-        checker, sources = checking.checker_for(self.spec), []
-        with self._locating():
+        checker, sources = checker_for(self.spec), []
+        with self._locating(), self._checking_pod():
             if start := self.spec.start_from:
                 from rlsweep.opening import open_source
                 from rlsweep_core.schedulers.sources import choose, described
@@ -142,6 +142,24 @@ class Sweep:
 
         with self._shipping(code) as (sweep, archive), self._locating():
             return submit(Api(context, namespace or written), sweep, plan, archive)
+
+    @contextmanager
+    def _checking_pod(self) -> Iterator[None]:
+        """Raise what the operator would find wrong with `pod`, together with the block's own problems."""
+        problems = []
+        try:
+            yield
+        except InvalidInput as error:
+            problems += error.problems
+        if self.spec.pod:
+            from rlsweep_operator.pod import parse_pod
+
+            try:
+                parse_pod(self.spec.pod)
+            except InvalidInput as error:
+                problems += error.problems
+        if problems:
+            raise InvalidInput(problems)
 
     def _locating(self) -> AbstractContextManager[object]:
         return self._document.locating() if self._document else nullcontext()

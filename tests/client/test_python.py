@@ -65,6 +65,7 @@ def test_replace_lays_parameters_over_the_old_ones():
         (lambda: Sweep("demo", steps=1, parameters={"x": Grid([print])}), "spec.parameters.x"),
         (lambda: Sweep("demo", steps=1, parameters={"x": float("nan")}), "spec.parameters.x"),
         (lambda: Sweep("demo", steps=1, parameters={"algorithm": "ppo", "env": "a", "gama": 1}).plan(), "gamma"),
+        (lambda: Sweep("demo", steps=1, parameters={"gama": 1}, pod={"hostPID": True}).plan(), r"\nspec.pod.hostPID"),
         (lambda: Grid("abc"), "as a list"),
         (lambda: Choice({"a", "b"}), "as a list"),
     ],
