@@ -3,13 +3,13 @@
 import json
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from rlsweep import listings, text
-from rlsweep.records import Records
+from rlsweep.records import Record
 from rlsweep_core.control.state import State
 from rlsweep_core.control.trial import Trial
 from rlsweep_core.errors import InvalidInput, SweepError
@@ -51,7 +51,7 @@ def download(run: "Run", out: Path, trials: Sequence[Trial], which: Literal["fin
     return folders
 
 
-def to_tensorboard(state: State, history: Records, out: Path) -> None:
+def to_tensorboard(state: State, history: Iterable[Record], out: Path) -> None:
     """A run is named by the parameters that vary, for TensorBoard's filter. Exporting again renews it."""
     try:
         from tensorboard.compat.proto.event_pb2 import Event

@@ -129,26 +129,16 @@ def lineage(state: State, chosen: Sequence[Trial]) -> Records:
     return Records((dict(zip(LINEAGE, row, strict=True)) for trial in chosen for row in rows(trial)), LINEAGE)
 
 
-def history(stored: StoredSweep, chosen: Sequence[Trial], metrics: Sequence[str]) -> Records:
+def history(stored: StoredSweep, chosen: Sequence[Trial], metrics: Sequence[str]) -> Iterator[Record]:
     """With `metrics`, only those, and only the rows that have one of them."""
     reported: set[str] = set()
-
-    def rows() -> Iterator[Record]:
-        for trial, found in stored.histories(chosen):
-            for row in found:
-                reported.update(row)
-                kept = {name: row[name] for name in metrics if name in row} if metrics else row
-                if kept:
-                    record = {"trial": trial.id, "step": row["step"], "seconds": row["seconds"], **kept}
-                    record["trial"] = trial.id  # even if a program has a metric of that name
-                    yield record
-
-    records = Records(rows(), (*HISTORY, *metrics))
+    for trial, rows in stored.histories(chosen):
+        for row in rows:
+            reported.update(row)
+            if kept := {name: row[name] for name in metrics if name in row} if metrics else row:
+                record = {"trial": trial.id, "step": row["step"], "seconds": row["seconds"], **kept}
+                record["trial"] = trial.id  # even if a program has a metric of that name
+                yield record
     if reported and (unknown := [name for name in metrics if name not in reported]):
-        raise _unreported(unknown[0], reported)
-    return records
-
-
-def _unreported(metric: str, reported: set[str]) -> InvalidInput:
-    known = ", ".join(sorted(reported - set(HISTORY)))
-    return InvalidInput(f"No trial has reported {metric!r}. The metrics are: {known}.")
+        known = ", ".join(sorted(reported - set(HISTORY)))
+        raise InvalidInput(f"No trial has reported {unknown[0]!r}. The metrics are: {known}.")

@@ -3,7 +3,9 @@
 import csv
 import json
 import math
+import tempfile
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TextIO
 
 from rlsweep import text
@@ -39,24 +41,11 @@ class Records(list[Record]):
         return pandas.DataFrame(rows, columns=columns)
 
     def write_json(self, file: TextIO) -> None:
-        """An array with one object on each line. JSON has no NaN or infinity, so they become null."""
-        encode = json.JSONEncoder(allow_nan=False).encode
-        file.write("[")
-        for index, record in enumerate(self):
-            try:
-                line = encode(record)
-            except ValueError:
-                line = encode(_finite(record))
-            file.write(f"{',' if index else ''}\n  {line}")
-        file.write("\n]\n" if self else "]\n")
+        RecordStream(self).write_json(file)
 
     def write_csv(self, file: TextIO) -> None:
         columns, rows = self._flattened()
-        cell = _screen_cell if file.isatty() else _cell
-        # The writer quotes only what its own line ending holds, so with "\n" a bare "\r" would split a row.
-        writer = csv.writer(_UnixLines(file), lineterminator="\r\n")
-        writer.writerow(map(cell, columns))
-        writer.writerows(map(cell, row) for row in rows)
+        _write_rows(file, chain([columns], rows))
 
     def _flattened(self) -> tuple[list[str], Iterable[list[Any]]]:
         keys = list(
@@ -71,6 +60,36 @@ class Records(list[Record]):
         return [*before, *(f"{NESTED}.{name}" for name in names), *after], rows
 
 
+class RecordStream:
+    """Records that are written as they come, as a long history may not fit in memory. It serves once."""
+
+    def __init__(self, records: Iterable[Record], columns: Sequence[str] = ()) -> None:
+        self._records, self._columns = records, dict.fromkeys(columns)
+
+    def write_json(self, file: TextIO) -> None:
+        """An array with one object on each line. JSON has no NaN or infinity, so they become null."""
+        encode, separator = json.JSONEncoder(allow_nan=False).encode, "["
+        for record in self._records:
+            try:
+                line = encode(record)
+            except ValueError:
+                line = encode(_finite(record))
+            file.write(f"{separator}\n  {line}")
+            separator = ","
+        file.write("[]\n" if separator == "[" else "\n]\n")
+
+    def write_csv(self, file: TextIO) -> None:
+        """For ids and numbers. Any row may bring a new column, so the rows wait on disk for the heading."""
+        with tempfile.TemporaryFile("w+", encoding="utf-8") as rows:
+            writer = csv.writer(rows, lineterminator="\n")
+            for record in self._records:
+                self._columns |= record
+                writer.writerow(map(record.get, self._columns))
+            rows.seek(0)
+            _write_rows(file, [list(self._columns)])
+            file.writelines(f"{row[:-1]}{',' * (len(self._columns) - 1 - row.count(','))}\n" for row in rows)
+
+
 class PlanRecords(Records):
     """The trials of a `plan`, which also knows their tasks and objective."""
 
@@ -78,6 +97,12 @@ class PlanRecords(Records):
         rows = ((trial.id, trial.variant.id, trial.seed, trial.variant.parameters) for trial in plan.trials)
         super().__init__((dict(zip(PLAN, row, strict=True)) for row in rows), PLAN)
         self.plan = plan
+
+
+def _write_rows(file: TextIO, rows: Iterable[list[Any]]) -> None:
+    cell = _screen_cell if file.isatty() else _cell
+    # The writer quotes only what its own line ending holds, so with "\n" a bare "\r" would split a row.
+    csv.writer(_UnixLines(file), lineterminator="\r\n").writerows(map(cell, row) for row in rows)
 
 
 class _UnixLines:

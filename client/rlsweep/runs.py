@@ -128,6 +128,10 @@ class Run(ABC):
 
     def history(self, *trials: str, metrics: Sequence[str] = ()) -> Records:
         """Every metric row of these trials, or of all."""
+        return Records(self.stream_history(*trials, metrics=metrics), (*listings.HISTORY, *_names(metrics)))
+
+    def stream_history(self, *trials: str, metrics: Sequence[str] = ()) -> Iterator[Record]:
+        """The same, without holding it all in memory."""
         chosen = self.select(*trials)
         return listings.history(self.stored, chosen, _names(metrics))
 
@@ -202,7 +206,7 @@ class Run(ABC):
         """Write the history as TensorBoard runs, one for each trial."""
         from rlsweep.exporting import to_tensorboard
 
-        history = self.history(*trials, metrics=metrics)
+        history = self.stream_history(*trials, metrics=metrics)
         to_tensorboard(self.stored.state, history, Path(out).expanduser())
 
     @abstractmethod

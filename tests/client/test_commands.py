@@ -17,7 +17,7 @@ SCRIPT = """
 echo "training with x=$1"
 echo "weights $1" > "$RLSWEEP_DIR/model.txt"
 report 5 "\\"return\\": 0, \\"loss\\": NaN"
-report 10 "\\"return\\": $(($1 * 10 + RLSWEEP_SEED)), \\"loss\\": $1"
+report 10 "\\"return\\": $(($1 * 10 + RLSWEEP_SEED)), \\"loss\\": $1, \\"=late\\": 2"
 """
 SPEC = {
     "parameters": {"env": {"grid": ["a", "b"]}, "x": {"grid": [1, 5]}, "fixed": 7},
@@ -113,6 +113,8 @@ def test_history_in_each_format(done, tmp_path):
     assert [(row["trial"], row["step"], row["loss"]) for row in rows] == [(trial, 5, None), (trial, 10, 1)]
     table = list(csv.DictReader(io.StringIO(cli("history", done[1], "--metric", "return", "-o", "csv").out)))
     assert (list(table[0]), len(table)) == (["trial", "step", "seconds", "return"], 24)
+    lines = cli("history", done[1], trial, "-o", "csv").out.splitlines()
+    assert [line.split(",")[5] for line in lines] == ["'=late", "", "2.0"]
     for _ in range(2):
         assert cli("history", done[1], trial, "--tensorboard", tmp_path).code == 0
     events = EventAccumulator(str(tmp_path / f"env=a,x=1,{trial}")).Reload()
@@ -151,8 +153,8 @@ def test_status_says_what_ran(done):
         (["run", "{file}", "--out", "s3://bucket/x"], "needs a folder"),
         (["logs", "{out}", "zzz"], "There is no trial 'zzz'"),
         (["results", "{out}", "--metric", "loss"], "maximize or minimize"),
-        (["results", "{out}", "--metric", "los", "--goal", "minimize"], "The metrics are: loss, return"),
-        (["history", "{out}", "--metric", "los"], "The metrics are: loss, return"),
+        (["results", "{out}", "--metric", "los", "--goal", "minimize"], "The metrics are: =late, loss, return"),
+        (["history", "{out}", "--metric", "los"], "The metrics are: =late, loss, return"),
         (["results", "{out}", "--group-by", "y"], "The parameters are: env, fixed, x"),
         (["delete", "{out}"], "never deletes data"),
         (["suspend", "{out}"], "Ctrl-C"),

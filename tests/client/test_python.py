@@ -2,14 +2,17 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rlsweep
 from rlsweep import Choice, Expr, Grid, Integer, InvalidInput, LogUniform, Sweep, Uniform, Value
+from rlsweep.cli import COMMANDS
 from tests.support.commands import manifest, shell, write
 
+DOCS = Path(__file__).parents[2] / "docs"
 NOTEBOOK = """
 import asyncio, rlsweep
 
@@ -99,3 +102,16 @@ def test_heavy_libraries_stay_unloaded(code, absent):
 
 def test_every_public_name_loads():
     assert all(getattr(rlsweep, name).__name__ == name for name in [*rlsweep.__all__, "open"])
+
+
+def test_the_manuals_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec((DOCS / "python.md").read_text().split("```python")[1].split("```")[0], names)
+    assert names["run"].status().phase == "Complete"
+    assert (names["curves"]["trial"].nunique(), names["curves"]["step"].max()) == (2, 4096)
+
+
+def test_the_manual_has_every_command():
+    manual = (DOCS / "commands.md").read_text()
+    assert [command.__name__ for command in COMMANDS if f"`{command.__name__}" not in manual] == []

@@ -62,12 +62,14 @@ def test_submit_fail_mend_retry_read_and_delete(release, command, tmp_path):
     assert store.keys("workers")
 
 
-def test_submit_makes_the_sweep_equal_to_the_file_whoever_wrote_it(release, command, tmp_path):
+def test_submit_makes_the_sweep_equal_to_the_file_whoever_wrote_it(release, command):
     spec = {"steps": 1, "trainer": shell("exec sleep 600")}
     release.apply(sweep("demo", **spec, parameters={"x": {"grid": [1, 2]}, "gone": 1}, suspend=True))
     release.wait("demo", "Suspended")
-    edit = sweep("demo", **spec, parameters={"x": {"uniform": [0, 1]}})
-    assert command("submit", write(tmp_path / "sweep.yaml", edit)).code == 0
+    edit = sweep(
+        "demo", **spec, parameters={"x": {"uniform": [1e-5, 1]}, "texts": ["no", "1e3", "é🙂\x7f\x85\u2028 ", None]}
+    )
+    rlsweep.Sweep("demo", **edit["spec"]).submit(namespace=release.namespace)
     assert release.get("sweep", "demo")["spec"] == edit["spec"] | {"suspend": True}
 
     assert command("resume", "demo").code == 0

@@ -13,7 +13,7 @@ import typer
 from rlsweep import text
 
 if TYPE_CHECKING:
-    from rlsweep.records import Records
+    from rlsweep.records import Records, RecordStream
 
 FAILED, INVALID, INTERRUPTED = 1, 2, 130
 
@@ -84,6 +84,10 @@ def print_lines(render: Callable[[int], Iterable[str]]) -> None:
 def emit(records: "Records", output: Format, table: Callable[[int], Iterable[str]]) -> None:
     if output == Format.TABLE:
         print_lines(table)
-        return
+    else:
+        export(records, output)
+
+
+def export(records: "Records | RecordStream", output: Format) -> None:
     with writing():
         (records.write_json if output == Format.JSON else records.write_csv)(sys.stdout)

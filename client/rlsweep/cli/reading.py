@@ -25,6 +25,7 @@ from rlsweep.cli.options import (
     SweepArgument,
     TrialsArgument,
     emit,
+    export,
     print_lines,
     say,
     split_names,
@@ -114,6 +115,8 @@ def history(
 ) -> None:
     """List every metric row."""
     from rlsweep.display import tables
+    from rlsweep.listings import HISTORY
+    from rlsweep.records import RecordStream
 
     if tensorboard and output != Format.TABLE:
         raise InvalidInput("Give --tensorboard or --output, not both.")
@@ -121,9 +124,13 @@ def history(
     if tensorboard:
         run.to_tensorboard(tensorboard, *trials or (), metrics=metric or ())
         say(f"Written. View it with: tensorboard --logdir {tensorboard}")
-        return
-    records = run.history(*trials or (), metrics=metric or ())
-    emit(records, output, lambda width: tables.history(records, run.stored.state.metric, width))
+    elif output == Format.TABLE:
+        records = run.history(*trials or (), metrics=metric or ())
+        print_lines(lambda width: tables.history(records, run.stored.state.metric, width))
+    else:
+        export(
+            RecordStream(run.stream_history(*trials or (), metrics=metric or ()), (*HISTORY, *(metric or ()))), output
+        )
 
 
 def schedule(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -86,7 +87,7 @@ class Api:
             response = self._pool.request(
                 method,
                 f"{server}{path}?{urlencode(query or {})}",
-                body=None if body is None else json.dumps(body, ensure_ascii=False).encode(),
+                body=None if body is None else _encode(body),
                 headers={**self.headers(), "Content-Type": content_type, "Accept": "application/json"},
                 timeout=TIMEOUT,
                 retries=urllib3.Retry(total=2, backoff_factor=0.1, raise_on_status=False),
@@ -102,6 +103,12 @@ class Api:
         if response.status >= 300 or not isinstance(answer, dict):
             raise _explain(response.status, answer if isinstance(answer, dict) else {}, server)
         return answer
+
+
+def _encode(body: object) -> bytes:
+    """JSON that means the same as YAML, which refuses surrogate pairs and takes some bare characters for line ends."""
+    written = json.dumps(body, ensure_ascii=False)
+    return re.sub(r"[\x7f-\uffff]", lambda found: f"\\u{ord(found[0]):04x}", written).encode()
 
 
 def _explain(code: int, answer: Object, server: str) -> SweepError:
