@@ -1,6 +1,7 @@
 """The operator's settings. Each is the environment variable `RLSWEEP_` and its name in capitals; empty is unset."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -15,8 +16,6 @@ Names = Annotated[tuple[str, ...], BeforeValidator(lambda text: text.replace(","
 
 
 class Config(BaseModel):
-    """The operator's own keys, `RLSWEEP_S3_ACCESS_KEY` and `RLSWEEP_S3_SECRET_KEY`, are read by the store alone."""
-
     model_config = ConfigDict(frozen=True)
 
     namespace: str
@@ -42,6 +41,8 @@ class Config(BaseModel):
     """The Secret with the keys of the workers in the operator's own namespace."""
     s3_tenant_secret: str | None = None
     """The Secret that each other namespace brings. Without it, the store serves no other."""
+    s3_keys_folder: Path = Path("/var/run/rlsweep/s3")
+    """Where `s3_secret` is mounted. Files, unlike variables, change when the Secret does."""
     s3_access_key_name: str = "accessKey"
     s3_secret_key_name: str = "secretKey"
 
