@@ -6,7 +6,9 @@
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS environment
-ENV PATH=/opt/rlsweep/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+ENV PATH=/opt/rlsweep/bin:$PATH PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+# The user id that runs these images has no entry in /etc/passwd, where kopf and torch would look for a name.
+ENV USER=rlsweep HOME=/tmp
 # Python's official images ship the standard library without bytecode, and a pod cannot write it.
 RUN python -m compileall -q -x '/(tests?|site-packages)/' "$(python -c 'import os; print(os.path.dirname(os.__file__))')" \
     && python -m venv /opt/rlsweep

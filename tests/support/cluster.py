@@ -204,8 +204,12 @@ class Release(Namespace):
         return notes
 
     def await_rollout(self):
-        done = self.kubectl("rollout", "status", "deployments", "--timeout=180s", check=False)
-        assert done.returncode == 0, done.stderr + self.diagnose()
+        def rolled_out():
+            crashing = "CrashLoopBackOff" in self.kubectl("get", "pods", "--selector=app.kubernetes.io/name=rlsweep")
+            assert not crashing, self.diagnose()
+            return self.kubectl("rollout", "status", "deployments", "--timeout=15s", check=False).returncode == 0
+
+        until(rolled_out, timeout=180)
 
     def credentials(self):
         data = self.get("secret", self.secret)["data"]

@@ -61,7 +61,8 @@ def _job(release, proxy):
 def watching(release, folder):
     """With the alert rules that the chart would install for this release."""
     require("prometheus")
-    rendered = release.helm("template", release.name, CHART, "--set=monitoring.alerts.enabled=true")
+    options = ["--show-only=templates/monitoring.yaml", "--set=monitoring.alerts.enabled=true"]
+    rendered = release.helm("template", release.name, CHART, *options)
     (rules,) = (each["spec"] for each in yaml.safe_load_all(rendered) if each and each["kind"] == "PrometheusRule")
     (folder / "rules.yaml").write_text(json.dumps(rules))
     with release.cluster.listening("proxy", "--port=0") as proxy:
@@ -74,7 +75,7 @@ def watching(release, folder):
         ) as server:
             try:
                 prometheus = Prometheus(f"http://{address}")
-                until(prometheus.targets)
+                until(prometheus.targets, timeout=60)
                 yield prometheus
             finally:
                 server.kill()
