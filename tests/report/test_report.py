@@ -1,6 +1,7 @@
 import base64
 import io
 import re
+import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,17 +12,14 @@ import rlsweep
 from rlsweep import text
 from rlsweep.report import canvas, curves, effects
 from rlsweep.report.comparison import compare
-from rlsweep.report.pictures import SIDE, saved_pictures
+from rlsweep.report.pictures import SIDE
 from rlsweep.report.sections import Chapter
-from rlsweep_core.control.messages import Record
-from rlsweep_core.control.trial import Trial
 from rlsweep_core.errors import InvalidInput, SweepError
 from rlsweep_core.scores import Curve
-from rlsweep_core.store import blobs
 from tests.report import sweeps
 from tests.report.browser import look_at
-from tests.support.commands import save
-from tests.support.simulation import MemoryStore, Simulation, drift
+from tests.support.commands import COMMAND, manifest, save, shell, write
+from tests.support.simulation import Simulation, drift
 
 SMALL = {"parameters": {"env": "Hopper-v5", "lr": {"grid": [1e-4, 1e-3]}}, "steps": 20_000}
 
@@ -194,16 +192,14 @@ def test_effects_find_the_parameter_that_matters_at_the_step_that_most_reached()
     assert effects.common_step([{5: 0, 10: 0}] * 6 + [{5: 0, 10: 0, 30: 0}] * 3) == 10
 
 
-def test_pictures_are_the_last_of_each_series_made_small():
-    def png(side):
-        Image.new("RGB", (side, side), "red").save(data := io.BytesIO(), "PNG")
-        return data.getvalue()
-
-    store, files = MemoryStore(), {"at-9.png": png(8), "at-10.png": png(2000), "bad.jpg": b"text", "weights": png(8)}
-    store.objects.update(files)
-    record = Record("r", None, "t", 1, 1, snapshot={name: blobs.describe(name, data) for name, data in files.items()})
-    trial = Trial("t", "v", 1, [], records=[record])
-    last, bad = saved_pictures(store, [("first", trial)])
-    assert Image.open(io.BytesIO(base64.b64decode(last.source.partition(",")[2]))).size == (SIDE, SIDE)
-    assert (last.caption, bad.source) == ("first · at-10.png", "")
-    assert "unreadable" in bad.caption
+def test_a_programs_pictures_are_the_last_of_each_series_made_small(tmp_path, monkeypatch):
+    Image.new("RGB", (2000, 1000), "red").save(tmp_path / "red.png")
+    script = 'cp "$1" "$RLSWEEP_DIR/at-10.png"; echo > "$RLSWEEP_DIR/at-9.png"; echo > bad.jpg; report 1 \'"loss": 1\''
+    spec = {"steps": 1, "objective": {"metric": "loss", "goal": "minimize"}}
+    write(tmp_path / "sweep.json", manifest(**spec, trainer=shell(script, str(tmp_path / "red.png"))))
+    monkeypatch.chdir(tmp_path)
+    subprocess.run([*COMMAND, "run", "sweep.json", "--out", "out"], check=True)
+    last, bad = chapter(rlsweep.open("./out")).tasks[0].pictures()
+    assert Image.open(io.BytesIO(base64.b64decode(last.source.partition(",")[2]))).size == (SIDE, SIDE / 2)
+    assert last.caption == "rank 1, seed 0 · dir/at-10.png"
+    assert (bad.source, bad.caption) == ("", "rank 1, seed 0 · work/bad.jpg is unreadable or too large")

@@ -114,7 +114,7 @@ def label(words: str, width: int = 60) -> str:
 
 def drawable(values: ArrayLike) -> Floats:
     """An axis overflows long before a float does."""
-    return np.clip(np.asarray(values, float), -1e100, 1e100)
+    return np.asarray(values, np.float64).clip(-1e100, 1e100)
 
 
 def tick(value: float, _: object = None) -> str:

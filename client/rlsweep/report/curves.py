@@ -71,7 +71,8 @@ def draw_curves(
 ) -> Figure | None:
     """The bands take `canvas.COLOURS` in order."""
     drawn = [(name, each, place) for place, (name, each) in enumerate(bands.items()) if each]
-    if not drawn:
+    # A program that reports once, at its end, has no curve.
+    if not any(len(each.steps) > 1 for _, each, _ in drawn):
         return None
     figure = canvas.blank(4.1)
     axes = figure.subplots()
@@ -84,7 +85,8 @@ def draw_curves(
     canvas.score_axis(axes, np.concatenate([each.mean for _, each, _ in drawn]))
     if any(others):
         # The leaders alone set the scale.
-        axes.add_collection(backdrop(others), autolim=False).set_label(f"{len(others):,} others")
+        name = f"{'some of ' * (len(others) >= BACKDROP)}{len(others):,} others"
+        axes.add_collection(backdrop(others), autolim=False).set_label(name)
     canvas.step_axis(axes, unit)
     axes.set_xlim(left=0)
     axes.set_ylabel(canvas.label(metric, 40))

@@ -18,7 +18,6 @@ from rlsweep_core.scores import mean
 from rlsweep_core.statistics import Floats
 from rlsweep_core.training import Parameters
 
-PANELS = 9
 LEVELS = 10
 FEW = 100
 """Below this many variants, there is room to draw the range of each one's seeds."""

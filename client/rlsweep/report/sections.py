@@ -66,6 +66,8 @@ class Chapter:
         self.unit: str = self.state.spec.get("unit", "steps")
         self.tasks = [Task(self, task, standings) for task, standings in self._ranking.items()]
         self.detailed = self.tasks[:TASKS]
+        self.panels = 9 if len(self.tasks) <= 4 else 6 if len(self.tasks) <= 7 else 3
+        """How many parameters a figure shows. Drawing them is most of a report's time."""
 
     @property
     def counts(self) -> list[tuple[TrialState, int]]:
@@ -184,7 +186,7 @@ class Task:
         others = self._outlines[self._drawn :] if self._by_objective else []
         figure = curves.draw_curves(bands, self._chapter.metric, self._chapter.unit, others)
         caption = "The mean over seeds, and a band from the lowest seed to the highest."
-        if self._state.population:
+        if self._state.population and not self.standings[0].confirmed:
             caption += " Each seed's winner is followed back through the members that it copied."
         return self._add(figure, "curves", caption)
 
@@ -206,9 +208,9 @@ class Task:
             caption += " Thin lines span a variant's seeds."
         if any(effect.share is not None for effect in found):
             caption += " A percentage is the share of the scores' variance that this parameter accounts for by itself."
-        if rest := found[effects.PANELS :]:
+        if rest := found[self._chapter.panels :]:
             caption += f" Not drawn: {text.plain(', '.join(effect.name for effect in rest))}."
-        return self._add(effects.draw_effects(found[: effects.PANELS], self._chapter.metric), "effects", caption)
+        return self._add(effects.draw_effects(found[: self._chapter.panels], self._chapter.metric), "effects", caption)
 
     def rungs(self) -> canvas.Picture | None:
         settings = (self._state.spec.get("scheduler") or {}).get("asha")
@@ -252,14 +254,14 @@ class Task:
         if not self.mutated:
             return None
         by_seed = {winner.trial.seed: winner.schedule for winner in self.winners[: len(canvas.COLOURS)]}
-        figure = scheduling.draw_schedules(by_seed, self.mutated[: effects.PANELS], self._chapter.unit)
+        figure = scheduling.draw_schedules(by_seed, self.mutated[: self._chapter.panels], self._chapter.unit)
         return self._add(figure, "schedule", "The parameters that the weights of each seed's winner were trained with.")
 
     def pictures(self) -> list[canvas.Picture]:
         """Each variant's first seed, so that pictures of different variants stand side by side."""
         trials = ((rank, self._state.trials[each.trials[0]]) for rank, each in enumerate(self.standings, 1))
         labelled = ((f"rank {rank}, seed {trial.seed}", trial) for rank, trial in trials)
-        return saved_pictures(self._chapter.stored.store, labelled)
+        return saved_pictures(self._chapter.stored, labelled)
 
 
 def _inherited(histories: dict[str, list[Row]], stretches: Sequence[Stretch]) -> list[Row]:
