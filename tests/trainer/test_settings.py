@@ -75,6 +75,11 @@ def test_a_dotted_name_sets_one_key_and_leaves_the_input_alone():
     assert (profile.parameters["env_kwargs.g"], shared) == (9.8, {"g": 1, "h": 2})
 
 
+def test_env_kwargs_pass_through_unchanged():
+    written = BASE | {"env_kwargs": {"range": [0.7, float("inf")], "file": None, "count": 2, "name": "1"}}
+    assert repr(checker.check(written).parameters) == repr(written)
+
+
 def test_a_task_leaves_out_what_is_at_its_default():
     same = {"env_kwargs": {}, "wrappers": [], "max_episode_steps": 200, "lr": 1}
     assert checker.check(BASE | same).task == {"env": "Pendulum-v1"}

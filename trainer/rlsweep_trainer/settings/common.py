@@ -12,7 +12,12 @@ VARIANCE_FLOOR = 1e-4
 
 class Model(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        ser_json_inf_nan="constants",  # or an infinite value in `env_kwargs` would turn into null
+        use_attribute_docstrings=True,
+        defer_build=True,
     )
 
     def refuse(self, name: str, message: str) -> ValidationError:
