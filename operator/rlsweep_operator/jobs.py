@@ -103,16 +103,12 @@ class Template:
         mounts = [{"name": name, "mountPath": path} for name, (path, _) in folders.items()]
         return [*volumes, *self.pod.volumes], [*mounts, *self.pod.volume_mounts]
 
-    @property
-    def _gpus(self) -> range:
-        # With `device: cuda` and no GPU, the worker is the one to say what is wrong.
-        return range(0 if self.spec.device == "cpu" else max(self.spec.gpus, self.spec.device == "cuda"))
-
     def _container(self, worker: int, mounts: list[Object]) -> Object:
         spec = self.spec
         own_image = spec.trainer.image if spec.trainer else None
         policy = self.pod.image_pull_policy or (None if own_image else self.config.image_pull_policy)
-        arguments = Placement.of(spec).arguments(self.store.address, worker, self._gpus)
+        gpus = range(0 if spec.device == "cpu" else spec.gpus)
+        arguments = Placement.of(spec).arguments(self.store.address, worker, gpus)
         return {
             "name": names.CONTAINER,
             "image": own_image or self.built_in_image,

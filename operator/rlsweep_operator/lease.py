@@ -24,7 +24,7 @@ class Lease:
 
     def renew(self, now: float) -> None:
         """Take the Lease if it is free, or keep it. Raises `ApiError`."""
-        lease, self._written = self._written or self._read(), None
+        lease = self._read()
         spec = lease.get("spec") or {}
         holder = spec.get("holderIdentity")
         if holder != self._holder:
