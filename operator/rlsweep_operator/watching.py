@@ -4,7 +4,7 @@ The handlers store nothing in the cluster and add no finalizer, so a Sweep can b
 """
 
 import itertools
-from typing import Any
+from typing import Any, cast
 
 import kopf
 
@@ -37,6 +37,7 @@ def watch(config: Config, cache: Cache) -> None:
         registry=registry,
         settings=settings,
         standalone=True,
+        identity=cast(Any, config.pod_name),  # its own guess fails for a user id that has no name
         clusterwide=config.watched is None,
         namespaces=config.watched or (),
     )

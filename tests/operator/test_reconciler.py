@@ -128,7 +128,7 @@ def test_an_upgrade_changes_the_image_only_before_the_sweep_has_begun(world, beg
         world.set_pod(RUNNING)
     world.restart(trainer_image="trainer:2")
     for _ in range(3):
-        status = world.step()
+        status = world.step(seconds=3)
     assert (status.image, [worker_of(job)["image"] for job in world.jobs], status.disruptions) == (image, [image], 0)
 
 

@@ -116,7 +116,8 @@ def _end(spec: SweepSpec, state: State, worker: Worker, sighting: Sighting, now:
     """A disruption, or a death after new progress, is free. Any other halves the pack, or charges a lone leg."""
     cause, legs = sighting.ended, list(worker.legs)
     if worker.dismissed or cause == "disrupted" or (cause == "exited" and worker.writer):
-        yield events.Ended(worker.number, now, disrupted=cause == "disrupted" and bool(legs) and not worker.dismissed)
+        at_work = bool(legs and worker.writer) and not worker.dismissed
+        yield events.Ended(worker.number, now, disrupted=cause == "disrupted" and at_work)
         return
     message = sighting.message
     if cause == "memory":
