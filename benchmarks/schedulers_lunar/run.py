@@ -16,12 +16,13 @@ from scipy import stats
 from rlsweep_core import local
 from rlsweep_core.errors import NotFound
 from rlsweep_core.reading import StoredSweep
-from rlsweep_core.spec.loading import load, parse_spec
+from rlsweep_core.spec.loading import load
 from rlsweep_core.spec.model import SweepSpec
+from rlsweep_core.spec.parsing import parse_spec
 from rlsweep_core.store import open_store
 from rlsweep_trainer.settings import checker
 
-METHODS = ("pb2", "pbt", "random", "asha")
+METHODS = ("random", "pbt", "asha", "pb2")
 
 
 def sweeps(method: str, shrink: int) -> Iterator[tuple[str, SweepSpec]]:

@@ -201,6 +201,14 @@ def test_an_edit_starts_only_the_missing_trials_and_those_that_left_resume():
     assert set(simulation.iterations.values()) == {10}
 
 
+def test_an_edit_of_the_trainer_replaces_the_workers_that_run_the_old_one():
+    simulation = Simulation(grid(1, trainer={"command": ["old"]}))
+    ticked(simulation, 4)
+    simulation.edit(grid(1, trainer={"command": ["new"]}))
+    assert simulation.run().status().retries == 0
+    assert simulation.started == [1, 2]
+
+
 def test_an_invalid_edit_changes_nothing():
     simulation = Simulation(grid())
     ticked(simulation, 3)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from rlsweep_core.control.events import Added, Configured, Edited, Event
+from rlsweep_core.control.events import Added, Configured, Dismissed, Edited, Event
 from rlsweep_core.control.state import State
 from rlsweep_core.errors import InvalidInput, Problem
 from rlsweep_core.plan import Plan
 from rlsweep_core.schedulers.base import Scheduler, enrol
+from rlsweep_core.spec.edits import what_runs
 from rlsweep_core.spec.model import SweepSpec
 
 PLACEMENT = {"parallelism", "trialsPerJob", "resources", "device", "pod", "queue", "retries", "suspend", "snapshots"}
@@ -28,6 +29,9 @@ def check_objective(state: State, plan: Plan) -> None:
 def changes(state: State, spec: SweepSpec, plan: Plan | None, scheduler: Scheduler, now: float) -> Iterator[Event]:
     """`plan` is None where it is the same as before."""
     metric, goal = (plan.metric, plan.goal) if plan else (state.metric, state.goal)
+    if state.spec and what_runs(spec) != what_runs(SweepSpec.model_validate(state.spec)):
+        # A worker builds its trainer once, so it would go on running the old one.
+        yield from [Dismissed(number) for number in state.workers]
     yield Configured(spec.redacted().to_dict(), metric, goal, now)
     if plan is None or spec.sampler.tpe is not None:
         return

@@ -49,6 +49,9 @@ class Case(Section):
 class Tpe(Section):
     """Propose each sample from the scores of earlier ones, with the tree-structured Parzen estimator."""
 
+    wave: Count = 4
+    """Samples proposed at once, after 8 random ones. Larger waves keep more Jobs busy, and smaller ones learn sooner."""
+
 
 class Sampler(Section):
     """How random parameters are drawn."""
