@@ -44,7 +44,7 @@ class TrainerSpec(Section):
     """Whether the program resumes at `RLSWEEP_START`, and saves and exits at `RLSWEEP_UNTIL`."""
     time_limit_seconds: int | None = Field(None, ge=1, le=10**9)
     """A program that runs for longer than this is ended with all its children, and has failed."""
-    setup: list[str] = []
+    setup: list[str] = Field([], max_length=100)
     """Shell commands to run in the source folder before the first trial of each worker."""
     code: str | None = Field(None, pattern="^[0-9a-f]{1,64}$")
     """The digest of a shipped source folder. `rlsweep submit --code` sets it."""
