@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rlsweep_core.control.observation import Placement
+from rlsweep_core.programs import bundle
 from rlsweep_core.spec.model import API_VERSION, KIND, SweepSpec
 from rlsweep_operator import names
 from rlsweep_operator.config import Config
@@ -113,7 +114,7 @@ class Template:
             "name": names.CONTAINER,
             "image": own_image or self.built_in_image,
             **({"imagePullPolicy": policy} if policy else {}),
-            "command": [f"{BUNDLE}/worker"] if spec.program else ["python", "-m", "rlsweep_trainer"],
+            "command": bundle.command(BUNDLE) if spec.program else ["python", "-m", "rlsweep_trainer"],
             "args": [_literal(argument) for argument in arguments],
             "env": self._variables(),
             "envFrom": self.pod.env_from,
@@ -133,7 +134,7 @@ class Template:
             "name": "bundle",
             "image": self.config.operator_image,
             "imagePullPolicy": self.config.image_pull_policy,
-            "command": ["python", "-m", "rlsweep_core.programs.bundle", BUNDLE],
+            "command": ["python", "-m", bundle.__name__, BUNDLE],
             "resources": resources,
             "volumeMounts": [{"name": "rlsweep-bundle", "mountPath": BUNDLE}],
             "securityContext": _UNPRIVILEGED,

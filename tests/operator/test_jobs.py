@@ -40,7 +40,8 @@ def test_the_worker_is_told_its_gpus(fields, listed):
 def test_a_program_gets_the_worker_from_the_operators_image():
     pod = pod_of(trainer={"image": "mine:1", "command": ["train"]}, resources=GPUS)
     (bundler,), (worker,) = pod["initContainers"], pod["containers"]
-    assert (bundler["image"], worker["image"], worker["command"]) == ("operator:1", "mine:1", ["/rlsweep/worker"])
+    assert (bundler["image"], worker["image"]) == ("operator:1", "mine:1")
+    assert worker["command"][0].startswith(bundler["command"][-1] + "/")
     assert (bundler["resources"]["limits"], worker["resources"]["limits"]) == ({}, {"nvidia.com/gpu": "2"})
 
 
