@@ -4,6 +4,7 @@ import json
 import re
 import tempfile
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -53,13 +54,11 @@ def download(run: "Run", out: Path, trials: Sequence[Trial], which: Literal["fin
 
 def to_tensorboard(state: State, history: Iterable[Record], out: Path) -> None:
     """A run is named by the parameters that vary, for TensorBoard's filter. Exporting again renews it."""
-    try:
-        from tensorboard.compat.proto.event_pb2 import Event
-        from tensorboard.compat.proto.summary_pb2 import Summary
-        from tensorboard.summary.writer.record_writer import RecordWriter
-    except ImportError:
-        raise SweepError("This export needs TensorBoard: pip install tensorboard") from None
+    from tensorboardX.proto.event_pb2 import Event
+    from tensorboardX.proto.summary_pb2 import Summary
+    from tensorboardX.record_writer import RecordWriter
 
+    start = state.started_at or 0
     names = text.varying(variant.parameters for variant in state.variants.values())
     for trial, rows in groupby(history, lambda row: row["trial"]):
         values = state.variants[state.trials[trial].variant].parameters
@@ -67,8 +66,8 @@ def to_tensorboard(state: State, history: Iterable[Record], out: Path) -> None:
         label = re.sub(r"[^\w=,.+-]+", "_", label, flags=re.ASCII)[:MAX_RUN_NAME]
         folder = out / checked(f"{label},{trial}".lstrip(","))
         folder.mkdir(parents=True, exist_ok=True)
-        with (folder / EVENT_FILE).open("wb") as file:
-            writer, start = RecordWriter(file), state.started_at or 0
+        # The path is absolute, as the writer would take one that starts with `s3:` for a bucket.
+        with closing(RecordWriter(str(folder.absolute() / EVENT_FILE))) as writer:
             writer.write(Event(wall_time=start, file_version="brain.Event:2").SerializeToString())
             for row in rows:
                 scalars = [Summary.Value(tag=k, simple_value=v) for k, v in row.items() if k not in listings.HISTORY]

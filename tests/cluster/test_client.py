@@ -36,6 +36,7 @@ def test_submit_fail_mend_retry_read_and_delete(release, command, tmp_path):
     failed = command("submit", file, "--code", source, "--wait")
     assert failed.code == 1, failed.err
     assert "needs mending" in failed.err
+    assert "not in the store" not in failed.err
 
     refused = command("submit", write(file, sweep("demo", **spec | {"steps": 2})), "--code", source)
     assert refused.code == 2

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 from typing import Self
 
 from rlsweep.cluster.api import Api, Object, Unreachable
@@ -15,7 +16,7 @@ from rlsweep_core.control.trial import TrialState
 from rlsweep_core.errors import Damaged, InvalidInput, NotFound, StoreError, SweepError
 from rlsweep_core.reading import StoredSweep
 from rlsweep_core.spec.model import PLURAL
-from rlsweep_core.store import Store
+from rlsweep_core.store import Store, layout
 from rlsweep_operator.names import RETRY_ANNOTATION, ConditionType
 from rlsweep_operator.status_model import SweepStatus
 
@@ -31,6 +32,7 @@ class ClusterRun(Run):
         self._store: Store | None = None
         self._unreadable: Trouble | None = None
         self._read_after = 0.0
+        self._code_sent = False
         self._answered_at = time.monotonic()
         self._see(body)
 
@@ -127,7 +129,9 @@ class ClusterRun(Run):
         bad |= {ConditionType.FAILED: "True"} if self.answered else {}
         for kind, status in bad.items() if self._current else ():
             if (condition := self.reported.condition(kind)) and condition.status == status:
-                return Trouble(condition.reason, condition.message)
+                # The operator takes a moment to notice the source.
+                outdated = self._code_sent and condition.reason == "CodeMissing"
+                return None if outdated else Trouble(condition.reason, condition.message)
         age = time.time() - datetime.fromisoformat(self.body["metadata"]["creationTimestamp"]).timestamp()
         waited = age if self.reported.observed_generation is None else time.monotonic() - self._answered_at
         if self.answered or waited < PATIENCE_SECONDS:
@@ -148,6 +152,11 @@ class ClusterRun(Run):
                     raise
                 yield replace(status, trouble=Trouble("ClusterUnreachable", f"{error} Trying again."))
                 time.sleep(4 * POLL_SECONDS)
+
+    def send_code(self, digest: str, archive: Path) -> None:
+        if layout.code(digest) not in self.store.keys(layout.CODE):
+            self.store.put(layout.code(digest), archive)
+        self._code_sent = True
 
     def retry(self, *, progress: bool = True) -> Self:
         self._merge({"metadata": {"annotations": {RETRY_ANNOTATION: retry_token()}}})

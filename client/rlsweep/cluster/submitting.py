@@ -9,7 +9,6 @@ from rlsweep.editing import check_against
 from rlsweep_core.errors import Damaged, InvalidInput, NotFound, StoreError, SweepError
 from rlsweep_core.plan import Plan
 from rlsweep_core.spec.model import PLURAL, Sweep
-from rlsweep_core.store import layout
 
 UPLOAD_PATIENCE_SECONDS = 120
 APPLY = "apply-patch+yaml"
@@ -27,7 +26,7 @@ def submit(api: Api, sweep: Sweep, plan: Plan | None, code: Path | None) -> Clus
         _prepare_edit(api, path, body, earlier, sweep, plan)
     run = ClusterRun(api, api.patch(path, APPLY, body, force="true"))
     if code and sweep.spec.trainer and sweep.spec.trainer.code:
-        _upload(run, layout.code(sweep.spec.trainer.code), code)
+        _upload(run, sweep.spec.trainer.code, code)
     run.await_answer()
     if run.refusal:
         raise InvalidInput(f"The operator refused the Sweep {run.name}: {run.refusal}")
@@ -46,11 +45,11 @@ def _prepare_edit(api: Api, path: str, body: Object, earlier: ClusterRun, sweep:
         api.patch(path, "json-patch+json", [{"op": "replace", "path": "/spec", "value": wanted}])
 
 
-def _upload(run: ClusterRun, key: str, archive: Path) -> None:
+def _upload(run: ClusterRun, digest: str, archive: Path) -> None:
     run.await_answer(UPLOAD_PATIENCE_SECONDS)
     try:
-        if not run.refusal and key not in run.store.keys(layout.CODE):
-            run.store.put(key, archive)
+        if not run.refusal:
+            run.send_code(digest, archive)
     except SweepError as error:
         outcome = f"The Sweep {run.name} is applied, but its source was not sent, so it waits."
         raise SweepError(f"{outcome} {error}\nMend that, then submit it again.") from None

@@ -14,6 +14,7 @@ from rlsweep_core.control.trial import TrialState
 
 FRAME_SECONDS = 0.2
 LINE_SECONDS = 10
+MAX_LINE_SECONDS = 300
 BAR_WIDTH = 30
 MAX_LEADERS = 8
 
@@ -145,14 +146,17 @@ class _Log:
         self._name, self._file = name, file
         self._started = self._written_at = time.monotonic()
         self._said: object = None
+        self._position = (0, 0)
 
     def show(self, status: Status) -> None:
         now = time.monotonic()
         trouble = None if status.phase.final else status.trouble
         news = (status.phase, trouble and trouble.reason)
-        if news == self._said and now - self._written_at < min(300, max(LINE_SECONDS, (now - self._started) / 10)):
+        pause = min(MAX_LINE_SECONDS, max(LINE_SECONDS, (now - self._started) / 10))
+        moved = (status.done, status.steps_done) != self._position
+        if news == self._said and now - self._written_at < (pause if moved else MAX_LINE_SECONDS):
             return
         details = text.plain_lines(trouble.message) if trouble and news != self._said else []
-        self._said, self._written_at = news, now
+        self._said, self._written_at, self._position = news, now, (status.done, status.steps_done)
         with suppress(BrokenPipeError):  # the sweep matters more than its log
             print(line(self._name, status), *details, sep=f"\n{INDENT}", file=self._file, flush=True)
