@@ -3,7 +3,7 @@
     python benchmarks/schedulers_compare.py [--ray PYTHON] [--repeats 30]
 
 PYTHON is an interpreter with `ray[tune]` and scikit-learn. Each cell is the mean true regret, out of 100, and half the
-width of its 95% interval. All methods of one repeat begin from the same draws.
+width of its 95% interval. Each of Ray's schedulers begins from the same draws as rlsweep's.
 """
 
 import argparse
@@ -49,7 +49,7 @@ SEARCHES: dict[str, dict[str, Any]] = {
     },
 }
 POPULATIONS: dict[str, dict[str, Any]] = {
-    "random search": {"samples": MEMBERS, "scheduler": {"pbt": {"interval": 10**6}}},  # one round: nothing is copied
+    "random search": {"samples": MEMBERS},
     "PBT": {"samples": MEMBERS, "scheduler": {"pbt": {"interval": INTERVAL}}},
     "PB2": {"samples": MEMBERS, "scheduler": {"pb2": {"interval": INTERVAL}}},
 }

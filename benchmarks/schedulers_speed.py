@@ -35,14 +35,8 @@ def decision() -> None:
             sweep.decide()
             seconds.append(time.perf_counter() - start)
         replaced = sum(bool(trial.grants[-1].donor) for trial in sweep.state.trials.values())
-        cells = (
-            members,
-            members * len(seconds),
-            replaced,
-            f"{statistics.median(seconds[-5:]):.3f}",
-            f"{max(seconds):.3f}",
-        )
-        print(f"| {' | '.join(map(str, cells))} |")
+        typical = statistics.median(seconds[-5:])
+        print(f"| {members} | {members * len(seconds)} | {replaced} | {typical:.3f} | {max(seconds):.3f} |")
 
 
 def train(namespace: str, pods: int, steps: int, interval: int) -> tuple[float, State]:

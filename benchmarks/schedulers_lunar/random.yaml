@@ -1,4 +1,4 @@
-# A population with a single round exchanges nothing: it is a random search, from the same draws as PBT and PB2.
+# Random search from the same draws as PBT and PB2: every member has finished training when its first round ends.
 apiVersion: rlsweep.io/v1alpha1
 kind: Sweep
 metadata: {name: lunar-random}
@@ -18,6 +18,6 @@ spec:
   seeds: [1, 2, 3, 4, 5]
   steps: 5e5
   scheduler:
-    pbt: {interval: 5e5}
+    pbt: {interval: 499999}
   parallelism: 1
   trialsPerJob: 20

@@ -61,8 +61,8 @@ def test_the_source_may_be_deleted_once_it_is_resolved(source):
 
 @pytest.mark.parametrize(
     "fields",
-    [{"scheduler": PBT}, {"scheduler": ASHA}, {"sampler": {"tpe": {}}}, {"confirm": {"top": 1, "seedCount": 3}}],
-    ids=["pbt", "asha", "tpe", "confirm"],
+    [{"scheduler": PBT}, {"scheduler": ASHA}, {"sampler": {"tpe": {}}}],
+    ids=["pbt", "asha", "tpe"],
 )
 def test_it_combines_with(source, fields):
     state = follow(source, {"top": 1}, parameters={"y": {"uniform": [0, 1]}}, samples=9, steps=40, **fields).run().state

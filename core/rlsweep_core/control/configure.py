@@ -49,5 +49,5 @@ def changes(state: State, spec: SweepSpec, plan: Plan | None, scheduler: Schedul
     new = [trial for name, trial in planned.items() if name not in state.trials]
     yield Added(
         [variant for variant in variants.values() if state.variants.get(variant.id) != variant],
-        [enrol(state, trial.variant, trial.seed, [scheduler.opening(trial.variant, trial.seed)]) for trial in new],
+        [enrol(state, trial.variant, trial.seed, scheduler.opening(trial.variant, trial.seed)) for trial in new],
     )

@@ -12,15 +12,19 @@ from itertools import product
 import numpy as np
 
 MAX_ROWS = 192
-CANDIDATES = 1024
-LENGTHS = (0.25, 0.4, 0.7)
-FADINGS = (0.1, 0.25, 0.5)
+MAX_TAKEN = 32
+CANDIDATES = 256
+LENGTHS = (0.15, 0.25, 0.4)
+"""Longer ones, fitted to a few rows, extrapolate into the corners of the box."""
+FADINGS = (0.25, 0.5)
 """The paper's ε: evidence that is n rounds old counts (1 − ε)^(n/2)."""
 NOISES = (0.03, 0.2, 1.0, 4.0)
 """The variance of the noise, as a multiple of the signal's."""
 LEAD_VARIANCE = 0.25
-REACH = 0.2
-"""The spread of the candidates that lie around the donor."""
+ADDITIVE = 0.9
+"""The share of the signal that each parameter explains by itself. A few rows can teach that, but not interactions."""
+REACH = 0.25
+"""The spread of the candidates around the donor. Far from all rows the bound is high, and the gain seldom is."""
 
 
 @dataclass(frozen=True)
@@ -39,16 +43,18 @@ class Bandit:
     def __init__(self, rows: Rows) -> None:
         self._positions, self._ages = rows.positions, rows.ages
         self._leads = np.outer(rows.leads, rows.leads) * LEAD_VARIANCE
+        self._similarities = {length: _similarity(rows.positions, rows.positions, length) for length in LENGTHS}
         fits = ((self._fit(rows.gains, *settings), settings) for settings in product(LENGTHS, FADINGS, NOISES))
         (_, self._signal), (self._length, self._fading, self._noise) = min(fits, key=lambda fit: round(fit[0][0], 6))
         self._inverse = np.linalg.inv(self._covariance(self._length, self._fading, self._noise))
         self._weights = self._inverse @ rows.gains
-        self._kappa = math.sqrt(0.2 * math.log(max(0.4 * len(rows.gains), 2)))
+        # Twice the paper's: a poor choice costs little, as the worst member is replaced again.
+        self._kappa = 2 * math.sqrt(0.2 * math.log(max(0.4 * len(rows.gains), 2)))
         self._taken = np.empty((0, rows.positions.shape[1]))
 
     def _covariance(self, length: float, fading: float, noise: float) -> np.ndarray:
         time = (1 - fading) ** (np.abs(self._ages[:, None] - self._ages) / 2)
-        shared: np.ndarray = _similarity(self._positions, self._positions, length) * time + self._leads
+        shared: np.ndarray = self._similarities[length] * time + self._leads
         return shared + noise * np.eye(len(shared))
 
     def _fit(self, gains: np.ndarray, length: float, fading: float, noise: float) -> tuple[float, float]:
@@ -64,18 +70,16 @@ class Bandit:
 
         The last one that is asked for counts as taken, which pushes the next choice of this round away from it.
         """
-        half = (CANDIDATES // 2, len(donor))
-        near = np.clip(donor + REACH * generator.standard_normal(half), 0, 1)
-        candidates = np.concatenate([near, generator.random(half)])
+        candidates = np.clip(donor + REACH * generator.standard_normal((CANDIDATES, len(donor))), 0, 1)
         mean, deviation = self.predict(candidates)
         order = np.argsort(-(mean + self._kappa * deviation).round(9), kind="stable")
-        earlier = self._taken[-MAX_ROWS:]
+        earlier = self._taken[-MAX_TAKEN:]
         for rank in range(math.isqrt(CANDIDATES)):
             self._taken = np.vstack([earlier, candidates[order[rank**2]]])
             yield self._taken[-1]
 
     def predict(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the standard deviation of the gain in the coming round. Taken positions lower only the second."""
+        """The mean and standard deviation of the coming round's gain. Taken positions lower only the second."""
         cross, taken = self._to_rows(positions), self._to_rows(self._taken)
         weighted = cross @ self._inverse
         variance = 1 - (weighted * cross).sum(axis=1)
@@ -90,6 +94,6 @@ class Bandit:
 
 
 def _similarity(first: np.ndarray, second: np.ndarray, length: float) -> np.ndarray:
-    distances = (first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1) - 2 * first @ second.T
-    similarity: np.ndarray = np.exp(-np.maximum(distances, 0) / (2 * length**2))
+    each = np.exp(-((first.T[:, :, None] - second.T[:, None, :]) ** 2) / (2 * length**2))
+    similarity: np.ndarray = ADDITIVE * each.mean(axis=0) + (1 - ADDITIVE) * each.prod(axis=0)
     return similarity

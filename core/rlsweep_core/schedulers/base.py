@@ -63,13 +63,9 @@ def busy(trial: Trial) -> bool:
     return trial.state in (TrialState.PENDING, TrialState.RUNNING)
 
 
-def enrol(state: State, variant: Variant, seed: int, grants: Sequence[Grant], *, like: int | None = None) -> NewTrial:
-    """A new trial. Under `startFrom` its first leg takes over from its source.
-
-    `like` makes it a confirming one, whose fresh seed has no source of its own, and names the seed whose source it uses.
-    """
-    first = grants[0]
+def enrol(state: State, variant: Variant, seed: int, opening: Grant) -> NewTrial:
+    """A new trial. Under `startFrom` its first leg takes over from its source."""
     if variant.source and state.sources:
-        source = state.sources[trial_id(variant.source, seed if like is None else like)]
-        first = replace(first, donor=source.trial, snapshot=source.snapshot)
-    return NewTrial(variant.id, seed, (first, *grants[1:]), confirming=like is not None)
+        source = state.sources[trial_id(variant.source, seed)]
+        opening = replace(opening, donor=source.trial, snapshot=source.snapshot)
+    return NewTrial(variant.id, seed, (opening,))

@@ -1,15 +1,15 @@
-"""The winner of a search is partly lucky, so each task's leaders run again on seeds that had no part in choosing them."""
+"""The winner of a search is partly lucky, so each task's leaders run again on seeds that did not choose them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
-from itertools import count, cycle, islice
+from collections.abc import Iterator, Set
+from itertools import count, islice
 
-from rlsweep_core.control.events import Added, Event, Grant
+from rlsweep_core.control.events import Added, Event, Grant, NewTrial
 from rlsweep_core.control.state import State
 from rlsweep_core.control.trial import Trial
 from rlsweep_core.plan import trial_id
 from rlsweep_core.ranking import TROUBLED, recorded_score, stand
-from rlsweep_core.schedulers.base import enrol, searching, sign
+from rlsweep_core.schedulers.base import searching, sign
 from rlsweep_core.schedulers.lineage import schedule
 from rlsweep_core.spec import model
 
@@ -43,36 +43,27 @@ class Confirmation:
         entries = [planned for trials in entries if (planned := [trial for trial in trials if not trial.left])]
         used = {trial.seed for variant in self._variants[task] for trial in searching(state, variant)}
         seeds = list(islice((seed for seed in count(FIRST_SEED) if seed not in used), self._settings.seed_count))
-        for trials in self._winner(state, task, entries) if state.population else self._leaders(state, task, entries):
-            variant = state.variants[trials[0].variant]
-            grants = _replay(state, trials[0]) if state.population else [Grant(variant.budget)]
-            new = [
-                enrol(state, variant, seed, grants, like=like.seed)
-                for seed, like in zip(seeds, cycle(trials))
-                if trial_id(variant.id, seed) not in state.trials
-            ]
-            if new:
-                yield Added([], new)
+        for leader in self._winner(state, task, entries) if state.population else self._leaders(state, task, entries):
+            grants = _replay(state, leader) if state.population else (Grant(state.variants[leader.variant].budget),)
+            if missing := [seed for seed in seeds if trial_id(leader.variant, seed) not in state.trials]:
+                yield Added([], [NewTrial(leader.variant, seed, grants, confirming=True) for seed in missing])
 
-    def _leaders(self, state: State, task: str, entries: list[list[Trial]]) -> Sequence[list[Trial]]:
-        judged = [
-            (standing.merit(state.goal), trials)
-            for trials in entries
-            if (standing := stand(state, task, trials, recorded_score, state.goal))
-            and standing.score is not None
-            and standing.state not in TROUBLED
-        ]
-        return [trials for _, trials in sorted(judged, key=lambda pair: pair[0])[: self._settings.top]]
+    def _leaders(self, state: State, task: str, entries: list[list[Trial]]) -> list[Trial]:
+        """One trial of each."""
+        standings = (stand(state, task, trials, recorded_score, state.goal) for trials in entries)
+        sound = [each for each in standings if each and each.score is not None and each.state not in TROUBLED]
+        sound.sort(key=lambda standing: standing.merit(state.goal))
+        return [state.trials[standing.trials[0]] for standing in sound[: self._settings.top]]
 
-    def _winner(self, state: State, task: str, entries: list[list[Trial]]) -> Sequence[list[Trial]]:
-        """The member that founded the best schedule of all seeds. A population has one result, so the choice stays."""
-        members = [trial for trials in entries for trial in trials if trial.state not in TROUBLED]
-        members = [member for member in members if member.score is not None]
-        earlier = [trial for variant in self._variants[task] for trial in state.by_variant[variant] if trial.confirming]
-        if earlier:
-            return [[state.trials[(earlier[0].grants[0].notes or {})["replays"]]]]
-        return [[max(members, key=lambda member: sign(state) * (member.score or 0))]] if members else []
+    def _winner(self, state: State, task: str, entries: list[list[Trial]]) -> list[Trial]:
+        """The best member of any seed, if there is one. A population has one result, so the first choice stays."""
+        for variant in self._variants[task]:
+            for trial in state.by_variant[variant]:
+                if trial.confirming and trial.grants[0].notes:
+                    return [state.trials[trial.grants[0].notes["replays"]]]
+        sound = [t for trials in entries for t in trials if t.state not in TROUBLED and t.score is not None]
+        return sorted(sound, key=lambda member: -sign(state) * (member.score or 0))[:1]
 
 
-def _replay(state: State, winner: Trial) -> list[Grant]:
-    return [Grant(part.until, part.parameters, notes={"replays": winner.id}) for part in schedule(state, winner)]
+def _replay(state: State, winner: Trial) -> tuple[Grant, ...]:
+    return tuple(Grant(part.until, part.parameters, notes={"replays": winner.id}) for part in schedule(state, winner))

@@ -4,7 +4,6 @@ After Parker-Holder, Nguyen and Roberts, "Provably efficient online hyperparamet
 bandits" (2020).
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -88,25 +87,28 @@ def _outcome(ended: Round, members: dict[str, Trial], member: Trial, index: int)
 
 
 def tabulate(found: list[Outcome], domains: Domains) -> Rows:
-    """Each member is measured against the others of its round, as learning speeds up and slows down for all alike."""
     gains, leads = np.zeros(len(found)), np.zeros(len(found))
     largest = max((abs(score or 0) for row in found for score in (row.before, row.after)), default=0) or 1
-    rounds = defaultdict(list)
-    for place, row in enumerate(found):
-        if row.after is not None:
-            rounds[row.round].append(place)
-    for places in rounds.values():
-        before = np.array([found[place].before or 0 for place in places]) / largest
-        after = np.array([found[place].after for place in places]) / largest
-        steps = np.array([found[place].steps for place in places])
-        # Before the first round all are alike, and only the differences after it are known.
-        rates = (after - before) * (steps.mean() / steps if found[places[0]].round else 1)
-        gains[places], leads[places] = rates - rates.mean(), before - before.mean()
-    gains = _standardized(gains)
-    gains[[row.after is None for row in found]] = -CLIP
+    before = np.array([row.before or 0 for row in found]) / largest
+    after = np.array([row.after or 0 for row in found]) / largest
+    steps, rounds = np.array([row.steps for row in found]), np.array([row.round for row in found])
+    sound = np.array([row.after is not None for row in found], dtype=bool)
+    # All members begin alike, at a score that nobody measured, so the first round shows only their differences.
+    if (first := sound & (rounds == 0)).any():
+        gains[first] = _centered(after[first])
+    if (later := sound & (rounds > 0)).any():
+        gains[later] = _centered((after - before)[later] * steps[later].mean() / steps[later])
+    for number in set(rounds[later]):
+        peers = later & (rounds == number)
+        leads[peers] = _centered(before[peers])
+    gains = np.where(sound, _standardized(gains), -CLIP)
     positions = np.array([_position(row.values, domains) for row in found]).reshape(len(found), len(domains))
-    newest = max((row.round for row in found), default=0)
-    return Rows(positions, np.array([newest - row.round for row in found]), _standardized(leads), gains)
+    return Rows(positions, rounds.max(initial=0) - rounds, _standardized(leads), gains)
+
+
+def _centered(values: np.ndarray) -> np.ndarray:
+    centered: np.ndarray = values - values.mean()
+    return centered
 
 
 def _standardized(deviations: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from rlsweep_core.schedulers.population import Domains, Values
 from rlsweep_core.spec.domains import Domain, unit_draw
 
 SMALLEST_NUDGE, LARGEST_NUDGE = 0.05, 0.25
-"""As shares of the range. The usual factors of 0.8 and 1.2 would leave 0 and 2 as they are, and wreck a gamma of 0.99."""
+"""As shares of the range. Factors of 0.8 and 1.2 would leave 0 and 2 as they are, and wreck a gamma of 0.99."""
 
 
 @dataclass(frozen=True)

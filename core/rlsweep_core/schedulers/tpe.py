@@ -56,7 +56,7 @@ def propose(spec: SweepSpec, space: Space, scheduler: Scheduler, state: State) -
                     variant, positions = found
                     seeds = search.point.seeds
                     yield Noted(_key(search.number, sample), {"variant": variant.id, "positions": positions})
-                    yield Added([variant], [enrol(state, variant, s, [scheduler.opening(variant, s)]) for s in seeds])
+                    yield Added([variant], [enrol(state, variant, s, scheduler.opening(variant, s)) for s in seeds])
         yield Noted(PROPOSED, end)
 
 
