@@ -21,4 +21,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    # An orderly exit would shut thread pools under the passes in progress, which would report that as a fault.
+    os._exit(main())

@@ -53,9 +53,9 @@ class Kube:
         """As the pod's service account, or outside a cluster by the kubeconfig."""
         settings = kubernetes.client.Configuration()
         try:
-            kubernetes.config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
+            kubernetes.config.load_incluster_config(settings)
         except kubernetes.config.ConfigException:
-            kubernetes.config.load_kube_config(client_configuration=settings)  # type: ignore[no-untyped-call]
+            kubernetes.config.load_kube_config(client_configuration=settings)
         settings.retries = 0
         settings.connection_pool_maxsize = 32
         return cls(kubernetes.client.ApiClient(settings))

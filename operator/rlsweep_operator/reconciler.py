@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from rlsweep_core.control.controller import Controller, Pass
 from rlsweep_core.control.journal import Deposed, check_format
 from rlsweep_core.control.observation import Placement, Trouble
+from rlsweep_core.control.status import Phase
 from rlsweep_core.errors import InvalidInput, NotFound, NotReady, Problem, StoreError, SweepError
 from rlsweep_core.spec.model import API_VERSION, KIND, SweepSpec
 from rlsweep_core.spec.parsing import parse_spec
@@ -58,6 +59,8 @@ class _Session:
     generation: int | None = None
     """The last one that was found valid or invalid."""
     invalid: InvalidInput | None = None
+    suspend: bool = False
+    """What the Sweep asks for now. GPUs are freed even while the rest of its spec is invalid."""
     waiting: tuple[int, float, Trouble] | None = None
     """The generation that is not ready, when to try it again, and why."""
     pod: PodSettings | None = None
@@ -153,8 +156,10 @@ class Reconciler:
         placement = Placement.of(spec)
         if not placement.spread:  # there the number of workers decides what each gets
             placement = replace(placement, workers=min(placement.workers, max(len(state.workers), len(seen) + RAMP)))
-        result = controller.step(seen, placement, now, retry=view.retry)
-        found.summary, found.retry = result.status, view.retry
+        result = controller.step(seen, placement, now, retry=view.retry, hold=session.suspend)
+        held = session.suspend and not (result.status.workers or result.status.phase.final)
+        found.summary = replace(result.status, phase=Phase.SUSPENDED) if held else result.status
+        found.retry = view.retry
         found.image = None if spec.trainer and spec.trainer.image else image
         refusal = (lacking or self._fleet.refusal) if result.start else None
         found.trouble = waiting or self._diagnosis.examine(workers.values(), refusal, now) or result.status.trouble
@@ -185,8 +190,10 @@ class Reconciler:
             return None
         if session.waiting and session.waiting[0] == view.generation and now < session.waiting[1]:
             return session.waiting[2]
+        written = json.loads(view.spec)
+        session.suspend = written.get("suspend") is True
         try:
-            spec = parse_spec(json.loads(view.spec))
+            spec = parse_spec(written)
             pod = parse_pod(spec.pod)
             session.controller.configure(spec, now)
         except NotReady as error:

@@ -74,6 +74,32 @@ def test_the_last_valid_spec_runs_on_with_its_variables(world, restart):
     assert not any(b"hunter2" in data for data in world.bucket.root.objects.values())
 
 
+def test_suspend_works_even_in_an_invalid_edit(world):
+    world.apply(steps=1000)
+    world.step()
+    world.apply(steps=1000, seeds=[1, 1], suspend=True)
+    status = world.finish()
+    assert (status.holds("Suspended"), status.holds("Accepted"), world.jobs) == (True, False, [])
+
+
+def test_start_from_waits_for_a_sweep_of_the_same_namespace(world):
+    world.apply("b", startFrom={"sweep": "a"})
+    world.apply("a", namespace="guests")
+    assert stall(world.step("b")) == "SourceMissing"
+    del world.kube.objects["sweeps", "a"]
+    world.apply("a")
+    assert stall(world.step("b", seconds=5)) == "SourceUnfinished"
+    world.finish("a")
+    assert world.finish("b").holds("Complete")
+
+
+@pytest.mark.parametrize("source", ["s3://sweeps/guests/a/uid-a", "../guests/a", "b"])
+def test_start_from_opens_nothing_else(world, source):
+    world.apply("b", startFrom={"sweep": source})
+    assert "another Sweep in this namespace" in world.step("b").condition("Failed").message
+    assert world.bucket.opened == ["lab/b/uid-b"]
+
+
 def test_no_job_starts_without_a_variable_whose_value_is_lost(world):
     world.apply(pod={"env": {"TOKEN": "hunter2"}})
     world.kube.refuse["jobs"] = ApiError(403, "exceeded quota")
