@@ -61,8 +61,8 @@ def cluster(pytestconfig):
 def pytest_runtest_makereport(item, call):
     report = yield
     if report.failed and call.when == "call":
-        for namespace in {each for each in item.funcargs.values() if isinstance(each, Namespace)}:
-            report.sections.append((f"namespace {namespace.namespace}", namespace.diagnose()))
+        used = {each.namespace: each for each in item.funcargs.values() if isinstance(each, Namespace)}
+        report.sections += [(f"namespace {name}", each.diagnose()) for name, each in used.items()]
     if report.skipped and os.environ.get("CI") and "cluster" in item.fixturenames:
         report.outcome, report.longrepr = "failed", f"A cluster test may not be skipped in CI: {report.longrepr}"
     return report
