@@ -102,14 +102,14 @@ spec:
                         type: integer
                         minimum: 1
                         maximum: 200000
-                        description: 'Samples proposed at once, after 8 random ones. Larger waves keep more Jobs busy, and
-                          smaller ones learn sooner. Default: `4`.'
+                        description: 'Samples proposed at once, after 8 random ones. Larger waves keep more Jobs busy; smaller
+                          ones learn sooner. Default: `4`.'
               seeds:
                 type: array
                 minItems: 1
                 maxItems: 200000
-                description: 'Every variant runs once with each. Under `startFrom`, trials keep their source''s seed. Default:
-                  `[0]`.'
+                description: Every variant runs once with each. Under `startFrom` it chooses among the sources' seeds, by
+                  default all.
                 items:
                   type: integer
                   minimum: 0
@@ -126,6 +126,7 @@ spec:
                 - iterations
                 description: 'The unit of the budget and of every interval: environment steps, or iterations (generations,
                   epochs). Default: `steps`.'
+                maxLength: 10
               objective:
                 type: object
                 description: What trials are ranked by. Each built-in algorithm has a default.
@@ -141,6 +142,7 @@ spec:
                     - maximize
                     - minimize
                     description: Whether more or less is better.
+                    maxLength: 8
                   groupBy:
                     type: array
                     maxItems: 100
@@ -271,6 +273,7 @@ spec:
                     - final
                     - best
                     description: 'Which snapshot of each trial. Default: `final`.'
+                    maxLength: 5
               snapshots:
                 type: object
                 description: Which snapshots to keep, besides each trial's final and best ones.
@@ -318,6 +321,7 @@ spec:
                 - cuda
                 description: 'Where to train. `auto` is `cuda` where a GPU is requested, except on a laptop that has none.
                   Default: `auto`.'
+                maxLength: 4
               pod:
                 type: object
                 description: 'Merged into the pod template: labels, nodeSelector, tolerations, volumes, env and so on.'
@@ -356,6 +360,7 @@ spec:
                     - tyro
                     - hydra
                     description: Add every parameter that `command` does not name to its end, in this style.
+                    maxLength: 8
                   metrics:
                     type: object
                     description: Where else to read metrics. `RLSWEEP_METRICS` and TensorBoard event files are always read.
@@ -383,6 +388,7 @@ spec:
                     description: A program that runs for longer than this is ended with all its children, and has failed.
                   setup:
                     type: array
+                    maxItems: 100
                     description: Shell commands to run in the source folder before the first trial of each worker.
                     items:
                       type: string
@@ -407,6 +413,7 @@ spec:
                 - Suspended
                 - Complete
                 - Failed
+                maxLength: 9
               conditions:
                 type: array
                 items:
@@ -426,6 +433,7 @@ spec:
                       enum:
                       - 'True'
                       - 'False'
+                      maxLength: 5
                     reason:
                       type: string
                     message:
@@ -574,29 +582,62 @@ spec:
                         type: string
                         description: The name of the entry that holds the secret key.
         x-kubernetes-validations:
-        - rule: '!oldSelf.?status.?acceptedGeneration.hasValue() || (self.spec.steps == oldSelf.spec.steps)'
+        - rule: '!oldSelf.?status.?acceptedGeneration.hasValue() || ((has(self.spec.steps) ? self.spec.steps : 0) == (has(oldSelf.spec.steps)
+            ? oldSelf.spec.steps : 0))'
           fieldPath: .spec.steps
           message: cannot be changed, as results would no longer be comparable; start a new Sweep
-        - rule: '!oldSelf.?status.?acceptedGeneration.hasValue() || ((has(self.spec.unit) && self.spec.unit == ''iterations'')
-            == (has(oldSelf.spec.unit) && oldSelf.spec.unit == ''iterations''))'
+        - rule: '!oldSelf.?status.?acceptedGeneration.hasValue() || ((has(self.spec.unit) ? self.spec.unit : "steps") == (has(oldSelf.spec.unit)
+            ? oldSelf.spec.unit : "steps"))'
           fieldPath: .spec.unit
           message: cannot be changed, as results would no longer be comparable; start a new Sweep
-        - rule: '!oldSelf.?status.?acceptedGeneration.hasValue() || ((self.spec.?objective.?metric.hasValue() ? self.spec.objective.metric
-            : '''') == (oldSelf.spec.?objective.?metric.hasValue() ? oldSelf.spec.objective.metric : '''') && (self.spec.?objective.?goal.hasValue()
-            ? self.spec.objective.goal : '''') == (oldSelf.spec.?objective.?goal.hasValue() ? oldSelf.spec.objective.goal
-            : ''''))'
-          fieldPath: .spec.objective
-          message: cannot be changed, as results would no longer be comparable; start a new Sweep
-        - rule: '!oldSelf.?status.?acceptedGeneration.hasValue() || (self.spec.?scheduler.?asha.hasValue() == oldSelf.spec.?scheduler.?asha.hasValue()
-            && self.spec.?scheduler.?pbt.hasValue() == oldSelf.spec.?scheduler.?pbt.hasValue() && self.spec.?scheduler.?pb2.hasValue()
-            == oldSelf.spec.?scheduler.?pb2.hasValue())'
+        - rule: '!oldSelf.?status.?acceptedGeneration.hasValue() || ((has(self.spec.scheduler)) == (has(oldSelf.spec.scheduler))
+            && (has(self.spec.scheduler) && has(self.spec.scheduler.asha)) == (has(oldSelf.spec.scheduler) && has(oldSelf.spec.scheduler.asha))
+            && (has(self.spec.scheduler) && has(self.spec.scheduler.asha) && has(self.spec.scheduler.asha.minSteps) ? self.spec.scheduler.asha.minSteps
+            : 0) == (has(oldSelf.spec.scheduler) && has(oldSelf.spec.scheduler.asha) && has(oldSelf.spec.scheduler.asha.minSteps)
+            ? oldSelf.spec.scheduler.asha.minSteps : 0) && (has(self.spec.scheduler) && has(self.spec.scheduler.asha) && has(self.spec.scheduler.asha.reduction)
+            ? self.spec.scheduler.asha.reduction : 3) == (has(oldSelf.spec.scheduler) && has(oldSelf.spec.scheduler.asha)
+            && has(oldSelf.spec.scheduler.asha.reduction) ? oldSelf.spec.scheduler.asha.reduction : 3) && (has(self.spec.scheduler)
+            && has(self.spec.scheduler.pbt)) == (has(oldSelf.spec.scheduler) && has(oldSelf.spec.scheduler.pbt)) && (has(self.spec.scheduler)
+            && has(self.spec.scheduler.pbt) && has(self.spec.scheduler.pbt.interval) ? self.spec.scheduler.pbt.interval :
+            0) == (has(oldSelf.spec.scheduler) && has(oldSelf.spec.scheduler.pbt) && has(oldSelf.spec.scheduler.pbt.interval)
+            ? oldSelf.spec.scheduler.pbt.interval : 0) && (has(self.spec.scheduler) && has(self.spec.scheduler.pbt) && has(self.spec.scheduler.pbt.quantile)
+            ? self.spec.scheduler.pbt.quantile : 0.25) == (has(oldSelf.spec.scheduler) && has(oldSelf.spec.scheduler.pbt)
+            && has(oldSelf.spec.scheduler.pbt.quantile) ? oldSelf.spec.scheduler.pbt.quantile : 0.25) && (has(self.spec.scheduler)
+            && has(self.spec.scheduler.pbt) && has(self.spec.scheduler.pbt.mutate) ? self.spec.scheduler.pbt.mutate : [])
+            == (has(oldSelf.spec.scheduler) && has(oldSelf.spec.scheduler.pbt) && has(oldSelf.spec.scheduler.pbt.mutate) ?
+            oldSelf.spec.scheduler.pbt.mutate : []) && (has(self.spec.scheduler) && has(self.spec.scheduler.pbt) && has(self.spec.scheduler.pbt.resampleProbability)
+            ? self.spec.scheduler.pbt.resampleProbability : 0.25) == (has(oldSelf.spec.scheduler) && has(oldSelf.spec.scheduler.pbt)
+            && has(oldSelf.spec.scheduler.pbt.resampleProbability) ? oldSelf.spec.scheduler.pbt.resampleProbability : 0.25)
+            && (has(self.spec.scheduler) && has(self.spec.scheduler.pb2)) == (has(oldSelf.spec.scheduler) && has(oldSelf.spec.scheduler.pb2))
+            && (has(self.spec.scheduler) && has(self.spec.scheduler.pb2) && has(self.spec.scheduler.pb2.interval) ? self.spec.scheduler.pb2.interval
+            : 0) == (has(oldSelf.spec.scheduler) && has(oldSelf.spec.scheduler.pb2) && has(oldSelf.spec.scheduler.pb2.interval)
+            ? oldSelf.spec.scheduler.pb2.interval : 0) && (has(self.spec.scheduler) && has(self.spec.scheduler.pb2) && has(self.spec.scheduler.pb2.quantile)
+            ? self.spec.scheduler.pb2.quantile : 0.25) == (has(oldSelf.spec.scheduler) && has(oldSelf.spec.scheduler.pb2)
+            && has(oldSelf.spec.scheduler.pb2.quantile) ? oldSelf.spec.scheduler.pb2.quantile : 0.25) && (has(self.spec.scheduler)
+            && has(self.spec.scheduler.pb2) && has(self.spec.scheduler.pb2.mutate) ? self.spec.scheduler.pb2.mutate : [])
+            == (has(oldSelf.spec.scheduler) && has(oldSelf.spec.scheduler.pb2) && has(oldSelf.spec.scheduler.pb2.mutate) ?
+            oldSelf.spec.scheduler.pb2.mutate : []))'
           fieldPath: .spec.scheduler
           message: cannot be changed, as results would no longer be comparable; start a new Sweep
-        - rule: '!oldSelf.?status.?acceptedGeneration.hasValue() || (self.spec.?sampler.?seed.orValue(0) == oldSelf.spec.?sampler.?seed.orValue(0)
-            && self.spec.?sampler.?tpe.hasValue() == oldSelf.spec.?sampler.?tpe.hasValue())'
+        - rule: '!oldSelf.?status.?acceptedGeneration.hasValue() || ((has(self.spec.sampler) && has(self.spec.sampler.seed)
+            ? self.spec.sampler.seed : 0) == (has(oldSelf.spec.sampler) && has(oldSelf.spec.sampler.seed) ? oldSelf.spec.sampler.seed
+            : 0) && (has(self.spec.sampler) && has(self.spec.sampler.tpe)) == (has(oldSelf.spec.sampler) && has(oldSelf.spec.sampler.tpe))
+            && (has(self.spec.sampler) && has(self.spec.sampler.tpe) && has(self.spec.sampler.tpe.wave) ? self.spec.sampler.tpe.wave
+            : 4) == (has(oldSelf.spec.sampler) && has(oldSelf.spec.sampler.tpe) && has(oldSelf.spec.sampler.tpe.wave) ? oldSelf.spec.sampler.tpe.wave
+            : 4))'
           fieldPath: .spec.sampler
           message: cannot be changed, as results would no longer be comparable; start a new Sweep
-        - rule: '!oldSelf.?status.?acceptedGeneration.hasValue() || ((has(self.spec.startFrom) ? self.spec.startFrom.sweep
-            : '''') == (has(oldSelf.spec.startFrom) ? oldSelf.spec.startFrom.sweep : ''''))'
+        - rule: '!oldSelf.?status.?acceptedGeneration.hasValue() || ((has(self.spec.startFrom)) == (has(oldSelf.spec.startFrom))
+            && (has(self.spec.startFrom) && has(self.spec.startFrom.sweep) ? self.spec.startFrom.sweep : "") == (has(oldSelf.spec.startFrom)
+            && has(oldSelf.spec.startFrom.sweep) ? oldSelf.spec.startFrom.sweep : "") && (has(self.spec.startFrom) && has(self.spec.startFrom.top)
+            ? self.spec.startFrom.top : 0) == (has(oldSelf.spec.startFrom) && has(oldSelf.spec.startFrom.top) ? oldSelf.spec.startFrom.top
+            : 0) && (has(self.spec.startFrom) && has(self.spec.startFrom.snapshot) ? self.spec.startFrom.snapshot : "final")
+            == (has(oldSelf.spec.startFrom) && has(oldSelf.spec.startFrom.snapshot) ? oldSelf.spec.startFrom.snapshot : "final"))'
           fieldPath: .spec.startFrom
+          message: cannot be changed, as results would no longer be comparable; start a new Sweep
+        - rule: '!oldSelf.?status.?acceptedGeneration.hasValue() || ((has(self.spec.objective) && has(self.spec.objective.metric)
+            ? self.spec.objective.metric : "") == (has(oldSelf.spec.objective) && has(oldSelf.spec.objective.metric) ? oldSelf.spec.objective.metric
+            : "") && (has(self.spec.objective) && has(self.spec.objective.goal) ? self.spec.objective.goal : "") == (has(oldSelf.spec.objective)
+            && has(oldSelf.spec.objective.goal) ? oldSelf.spec.objective.goal : ""))'
+          fieldPath: .spec.objective
           message: cannot be changed, as results would no longer be comparable; start a new Sweep

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel
 
+from rlsweep_core.spec.edits import FIXED
 from rlsweep_core.spec.model import GROUP, KIND, PLURAL, VERSION, Sweep, SweepSpec
 from rlsweep_core.spec.parameters import Definition
 from rlsweep_operator.status_model import SweepStatus
@@ -22,14 +23,8 @@ RULES = {
     "keep": ("type(self) == string ? self == 'all' : self >= 0", "keep is a count, or all"),
 }
 # The operator checks the rest of an edit, including all that lies inside `parameters`, where CEL cannot look.
-FIXED = {
-    "steps": ["@.steps"],
-    "unit": ["(has(@.unit) && @.unit == 'iterations')"],
-    "objective": [f"(@.?objective.?{name}.hasValue() ? @.objective.{name} : '')" for name in ("metric", "goal")],
-    "scheduler": [f"@.?scheduler.?{name}.hasValue()" for name in ("asha", "pbt", "pb2")],
-    "sampler": ["@.?sampler.?seed.orValue(0)", "@.?sampler.?tpe.hasValue()"],
-    "startFrom": ["(has(@.startFrom) ? @.startFrom.sweep : '')"],
-}
+FROZEN = (*FIXED, "objective")
+EMPTY = {"string": "", "integer": 0, "array": []}
 COLUMNS = [
     ("Phase", "string", ".status.phase"),
     ("Trials", "string", ".status.progress"),
@@ -44,7 +39,7 @@ def definition() -> Schema:
         "description": Sweep.__doc__,
         "required": ["spec"],
         "properties": {"spec": schema_of(SweepSpec), "status": schema_of(SweepStatus)},
-        "x-kubernetes-validations": [_fixed(name, parts) for name, parts in FIXED.items()],
+        "x-kubernetes-validations": [_frozen(name) for name in FROZEN],
     }
     version = {
         "name": VERSION,
@@ -63,7 +58,9 @@ def definition() -> Schema:
     }
 
 
-def _fixed(name: str, parts: list[str]) -> Schema:
+def _frozen(name: str) -> Schema:
+    written = SweepSpec.model_json_schema()
+    parts = list(_readings(written["properties"][name], written["$defs"], (name,)))
     same = " && ".join(f"{part.replace('@', 'self.spec')} == {part.replace('@', 'oldSelf.spec')}" for part in parts)
     return {
         # A Sweep that never had a valid spec can be mended in any way.
@@ -73,6 +70,32 @@ def _fixed(name: str, parts: list[str]) -> Schema:
     }
 
 
+def _readings(written: Schema, models: Schema, path: tuple[str, ...]) -> Iterator[str]:
+    """CEL for all that a field holds, such that writing a default out is no change."""
+    field = _resolved(written, models)
+    # Not `.?` and `orValue`: the API server prices those as text of any length, and refuses the CRD.
+    present = " && ".join(f"has(@.{'.'.join(path[: depth + 1])})" for depth in range(len(path)))
+    if "properties" not in field:
+        default = field.get("default")
+        yield f"({present} ? @.{'.'.join(path)} : {json.dumps(EMPTY[field['type']] if default is None else default)})"
+        return
+    if "anyOf" in written:
+        yield f"({present})"
+    for name, part in field["properties"].items():
+        if name != "groupBy":  # It may be added.
+            yield from _readings(part, models, (*path, name))
+
+
+def _forms(written: Schema) -> list[Schema]:
+    return [form for form in written.get("anyOf", [{}]) if form.get("type") != "null"]
+
+
+def _resolved(written: Schema, models: Schema) -> Schema:
+    """With an optional field's one type, and the model that it refers to, written in place."""
+    source = forms[0] | written if len(forms := _forms(written)) == 1 else written
+    return models[source["$ref"].rpartition("/")[2]] | source if "$ref" in source else source
+
+
 def schema_of(model: type[BaseModel]) -> Schema:
     written = model.model_json_schema()
     return _structural(written, written.get("$defs", {}), "")
@@ -80,19 +103,18 @@ def schema_of(model: type[BaseModel]) -> Schema:
 
 def _structural(written: Schema, models: Schema, name: str) -> Schema:
     """JSON Schema, in the form that Kubernetes takes. Defaults stay out, so that an object holds what was written."""
-    forms = [form for form in written.get("anyOf", [{}]) if form.get("type") != "null"]
-    source = forms[0] | written if len(forms) == 1 else written
-    if "$ref" in source:
-        source = models[source["$ref"].rpartition("/")[2]] | source
+    source = _resolved(written, models)
     schema = {key: source[key] for key in KEPT if key in source}
     if description := " ".join(source.get("description", "").split()):
         default = source.get("default")
         stated = default not in (None, "", [], {}) and "default" not in description
         shown = default if isinstance(default, str) else json.dumps(default)
         schema["description"] = f"{description} Default: `{shown}`." if stated else description
+    if "enum" in source:
+        schema["maxLength"] = max(map(len, source["enum"]))  # Rules are priced by it.
     if "exclusiveMinimum" in source:
         schema |= {"minimum": source["exclusiveMinimum"], "exclusiveMinimum": True}
-    if len(forms) > 1:
+    if len(_forms(written)) > 1:
         schema["x-kubernetes-int-or-string"] = True
     if "items" in source:
         schema["items"] = _structural(source["items"], models, "")

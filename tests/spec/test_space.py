@@ -8,7 +8,7 @@ from rlsweep_core.errors import InvalidInput
 from rlsweep_core.programs.checker import ProgramChecker
 from rlsweep_core.spec.edits import check_edit
 from rlsweep_core.spec.parsing import parse_spec
-from rlsweep_core.spec.space import expand
+from rlsweep_core.spec.space import Source, expand
 from rlsweep_trainer.settings import checker
 
 PPO = {"algorithm": "ppo", "env": "CartPole-v1"}
@@ -132,6 +132,45 @@ def test_each_seed_of_a_population_draws_its_own_members():
     assert len({trial.variant.parameters["lr"] for trial in trials}) == len(trials) == 6
 
 
+@pytest.mark.parametrize(
+    "definition", [{"uniform": [8, 64]}, {"logUniform": [7.5, 64]}, {"uniform": [8, 64], "count": 20}]
+)
+def test_a_range_draws_whole_numbers_only_for_a_setting_that_needs_them(definition):
+    parameters = {"algorithm": "ppo", "env": "Pendulum-v1", "minibatch_size": definition | {"when": "_on"}}
+    parameters |= {"_on": {"grid": [False, True]}, "env_kwargs.g": {"uniform": [8, 10]}, "lr": UNIT}
+    drawn = [variant.parameters for variant in variants(parameters, samples=20)]
+    sizes = {each["minibatch_size"] for each in drawn if "minibatch_size" in each}
+    assert len(sizes) > 10
+    assert sizes <= set(range(8, 65))
+    assert all(each["lr"] % 1 and each["env_kwargs"]["g"] % 1 for each in drawn)
+
+
+def started(parameters, seeds_of_sources=(1, 2), **more):
+    profile = checker.check(PPO | {"lr": 0.5, "hidden_sizes": [8]})
+    sources = [Source(f"abc-{seed}", seed, profile.parameters, profile.shape) for seed in seeds_of_sources]
+    spec = parse_spec({"parameters": parameters, "steps": 100, "startFrom": {"sweep": "first"}, **more})
+    return expand(spec, checker, sources).trials
+
+
+def test_trials_inherit_from_their_source_and_stay_replicates():
+    one, two = started({"lr": {"expr": "lr / 10"}})
+    assert (one.seed, two.seed, one.variant.source) == (1, 2, "abc")
+    assert one.variant == two.variant
+    assert (one.variant.parameters["lr"], one.variant.parameters["env"]) == (0.05, "CartPole-v1")
+    with pytest.raises(InvalidInput, match="hidden_sizes: must stay"):
+        started({"hidden_sizes": [16]})
+
+
+def test_seeds_choose_among_the_sources():
+    assert [trial.seed for trial in started({}, seeds=[2])] == [2]
+    with pytest.raises(InvalidInput, match="no trial with seed 3"):
+        started({}, seeds=[2, 3])
+
+
+def test_without_its_sources_a_sweep_is_not_blamed_for_what_it_inherits():
+    assert started({"lr": {"expr": "gamma / 10"}}, seeds_of_sources=()) == []
+
+
 PBT = {"samples": 4, "scheduler": {"pbt": {"interval": 10}}}
 WIDTHS = {"hidden_sizes": {"choice": [[8], [16]]}}
 
@@ -156,6 +195,11 @@ WIDTHS = {"hidden_sizes": {"choice": [[8], [16]]}}
             PBT | {"scheduler": {"pb2": {"interval": 10}}},
             "only numbers",
         ),
+        (PPO, PBT, "nothing to mutate"),
+        (PPO | {"gamma": {"uniform": [0.1, 1.01]}}, PBT, "spec.parameters.gamma: must be"),
+        (PPO | {"gamma": {"uniform": [0.1, 1.01]}}, {"sampler": {"tpe": {}}}, "spec.parameters.gamma: must be"),
+        ({"x": {"value": {"false": 1}}}, PROGRAM, "spec.parameters.x: YAML reads"),
+        ({"x": "\ud800"}, PROGRAM, "not valid Unicode"),
         (PPO, {"scheduler": {"asha": {"minSteps": 100}}}, "minSteps: must be below the budget"),
         (PPO | {"lr": {"uniform": [-2, -1]}}, {"sampler": {"tpe": {}}}, "spec.parameters.lr: must be"),
     ],

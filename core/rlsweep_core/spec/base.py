@@ -34,12 +34,12 @@ def canonical(value: Any) -> Any:
     There, keys come back sorted, `1.0` comes back as `1`, integers beyond 64 bits turn into floats, and
     `kubectl apply` drops a mapping's nulls.
     """
+    if isinstance(value, str):
+        return value
     if isinstance(value, float):
         return int(value) if value.is_integer() and -INT64 <= value < INT64 else float(value)
-    if isinstance(value, int) and not -INT64 <= value < INT64:
-        return float(value) if value.bit_length() < 1024 else math.inf
-    if isinstance(value, list | tuple):
-        return [canonical(item) for item in value]
-    if isinstance(value, str | int) or not isinstance(value, Mapping):
-        return value
-    return {key: canonical(value[key]) for key in sorted(value, key=str) if value[key] is not None}
+    if isinstance(value, int):
+        return value if -INT64 <= value < INT64 else float(value) if value.bit_length() < 1024 else math.inf
+    if isinstance(value, (dict, Mapping)):  # The abstract class alone is slow to ask.
+        return {key: canonical(value[key]) for key in sorted(value, key=str) if value[key] is not None}
+    return [canonical(item) for item in value] if isinstance(value, (list, tuple)) else value

@@ -59,7 +59,7 @@ class Domain:
 
     def from_unit(self, position: float) -> Any:
         """The value at a position in [0, 1]. Uniform positions give the declared distribution."""
-        if self.log:
+        if self.kind == "logUniform":
             return self.nearest(math.exp(math.log(self.low) * (1 - position) + math.log(self.high) * position))
         if not self._levels:
             return self.nearest(self.low * (1 - position) + self.high * position)
@@ -81,12 +81,14 @@ class Domain:
         """The value of a numeric domain that is closest to this number."""
         if self.choices:
             return min(self.choices, key=lambda choice: abs(choice - number))
-        number = min(max(number, self.low), self.high)
         if self.step:
-            level = min(round((number - self.low) / self.step), self._levels - 1)
+            level = min(round((self._clipped(number) - self.low) / self.step), self._levels - 1)
             # Rounding at the step's scale gives 0 rather than 5.6e-17 for -0.3 + 3 * 0.1.
             number = round(self.low + level * self.step, 10 - math.floor(math.log10(self.step)))
         if isinstance(number, float):
             # Twelve digits hide the last-bit differences between platforms' exp and log.
-            number = min(max(float(f"{number:.12g}"), self.low), self.high)
-        return canonical(number)
+            number = float(f"{number:.12g}")
+        return canonical(self._clipped(number))
+
+    def _clipped(self, number: float) -> float:
+        return self.low if number < self.low else self.high if number > self.high else number

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import simpleeval
+import simpleeval  # type: ignore[import-untyped]
 
 from rlsweep_core.spec.base import canonical
 from rlsweep_core.spec.limits import MAX_DEPTH, MAX_EXPRESSION_LENGTH, MAX_RESULT_SIZE, size
@@ -173,6 +173,8 @@ class Evaluator:
         self._engine.names = used = {name: values.get(name) for name in expression.names}
         try:
             result = self._engine.eval(expression.text, previously_parsed=expression.tree)
+            if isinstance(result, float) and math.isfinite(result):
+                return canonical(result)
             if isinstance(result, _SIZED):
                 self._charge(result)
             _check_plain(result := canonical(result))

@@ -43,7 +43,8 @@ def blocks(
     `decided` resolves `layer.conditions` at a grid point.
     """
     parameters = {each.name: each for each in layer.variables if each.axis}
-    needed = {name for each in layer.conditions for name in each.needs}
+    asking = [*layer.conditions, *(each for each in layer.variables if each.when)]
+    needed = {name for each in asking for name in each.needs}
     deciding = [each.name for each in layer.conditions if each.axis and each.name in needed]
     conditional = {each.name for each in layer.conditions if each.when}
     certain = [each for name, each in parameters.items() if name in deciding or name not in conditional]
@@ -60,6 +61,12 @@ def blocks(
             name: [chosen[name]] if name in chosen else values[:1] if name in conditional - present.keys() else values
             for name, values in axes.items()
         }
+
+
+def points(origin: Point, axes: Axes) -> Iterator[Point]:
+    for values in itertools.product(*axes.values()):
+        grid = dict(zip(axes, values, strict=True))
+        yield Point(origin.layer, origin.case, origin.budget, origin.seeds, origin.source, origin.inherited, grid)
 
 
 def _length(axis: Parameter) -> int:

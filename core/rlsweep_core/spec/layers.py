@@ -8,7 +8,7 @@ from typing import Any
 
 from rlsweep_core.errors import InvalidInput, Problem
 from rlsweep_core.spec.expressions import Expression
-from rlsweep_core.spec.limits import MAX_PROBLEMS, MAX_VALUES
+from rlsweep_core.spec.limits import MAX_PROBLEMS, MAX_VALUES, size
 from rlsweep_core.spec.messages import Where, suggestion
 from rlsweep_core.spec.parameters import Parameter, is_absent, read_parameter
 
@@ -35,6 +35,12 @@ class Layer:
     @cached_property
     def random(self) -> list[str]:
         return [each.name for each in self.variables if each.random]
+
+    @cached_property
+    def cost(self) -> int:
+        """Roughly what resolving one variant takes."""
+        expressions = [found for each in self.variables for found in each.expressions.values()]
+        return len(self.parameters) + size(self.constants) // 16 + sum(found.cost for found in expressions)
 
     @cached_property
     def conditions(self) -> list[Parameter]:

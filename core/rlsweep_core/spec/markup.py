@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 import yaml
 
 from rlsweep_core.errors import InvalidInput, Problem
-from rlsweep_core.spec.base import canonical
 from rlsweep_core.spec.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES
 from rlsweep_core.spec.messages import BOOLEAN_KEY, Where
 
@@ -27,7 +26,7 @@ _WORDS = {
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|0[0-7]*|[1-9][0-9]*)")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
-_SURROGATES = re.compile(rb"\\\\|(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)")
+_SURROGATES = re.compile(rb"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -75,7 +74,9 @@ def plain_scalar(text: str) -> Any:
         return _WORDS[text]
     if _NOT_FINITE.fullmatch(text):
         return math.inf
-    digits = text.replace("_", "") if text[0] in "+-.0123456789" else ""
+    # After a leading dot, Go allows an underscore only between digits.
+    numeric = text[0] in "+-0123456789" or (text[0] == "." and not re.search(r"\D_|_\D|_$", text))
+    digits = text.replace("_", "") if numeric else ""
     if len(digits) < 100 and _INTEGER.fullmatch(digits):
         number = int(digits, 8 if re.match(r"[-+]?0\d", digits) else 0)
         if -(2**63) <= number < 2**64:
@@ -164,7 +165,10 @@ class _Reader:
         if isinstance(key, bool) and written != json.dumps(key):
             self.problems.append(Problem((*path, written), BOOLEAN_KEY, line))
             return written
-        return key if isinstance(key, str) else json.dumps(canonical(key))
+        if isinstance(key, float):
+            # kubectl would rewrite it in single precision: 1e7 as 1e+07.
+            self.problems.append(Problem((*path, written), "put a key that looks like a fraction in quotes", line))
+        return key if isinstance(key, str) else json.dumps(key)
 
     def _merged(self, node: Node, path: Where, line: int) -> dict[str | int, tuple[int, Node]]:
         sources = [part for _, part in (node.parts or {}).values()] if isinstance(node.value, list) else [node]

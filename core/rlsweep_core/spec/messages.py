@@ -84,7 +84,7 @@ def _mismatch(detail: ErrorDetails, wanted: list[str], path: Where) -> str:
     if detail["type"] == "string_pattern_mismatch" and "[-a-z0-9]" in wanted[0]:
         wanted = ["lower-case letters, digits and '-', with a letter or digit at each end"]
     # What `pod` holds may be secret, and whole sections are too long to repeat.
-    kinds = {dict: "a mapping", list: "a list"}
+    kinds: dict[type, str] = {dict: "a mapping", list: "a list"}
     got = kinds.get(type(value)) or ("this" if "pod" in path else shown(value))
     hint = ""
     if detail["type"] == "string_type" and isinstance(value, int | float):

@@ -40,7 +40,7 @@ class Case(Section):
 
     name: Word
     """Its name in the results."""
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, Any] = Field({})
     """Laid over the Sweep's `parameters`, name by name."""
     steps: Steps | None = None
     """The budget of this case's trials. By default, the Sweep's."""
@@ -50,7 +50,7 @@ class Tpe(Section):
     """Propose each sample from the scores of earlier ones, with the tree-structured Parzen estimator."""
 
     wave: Count = 4
-    """Samples proposed at once, after 8 random ones. Larger waves keep more Jobs busy, and smaller ones learn sooner."""
+    """Samples proposed at once, after 8 random ones. Larger waves keep more Jobs busy; smaller ones learn sooner."""
 
 
 class Sampler(Section):
@@ -153,7 +153,7 @@ class Snapshots(Section):
 class SweepSpec(Section):
     """The trials to run, how to judge them, and where they run."""
 
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, Any] = Field({})
     """Each is a constant (a scalar or a list), or a mapping with one of `value`, `grid`, `choice`, `uniform`,
     `logUniform`, `integer` and `expr`, and optionally `step`, `count` and `when`."""
     cases: list[Case] = Field([], max_length=10_000)
@@ -164,7 +164,7 @@ class SweepSpec(Section):
     """Draws at each grid point; in a population, its members. It has no effect when nothing is random."""
     sampler: Sampler = Field(default_factory=Sampler)
     seeds: list[Seed] = Field([0], min_length=1, max_length=MAX_TRIALS)
-    """Every variant runs once with each. Under `startFrom`, trials keep their source's seed."""
+    """Every variant runs once with each. Under `startFrom` it chooses among the sources' seeds, by default all."""
     steps: Steps
     """Each trial's budget."""
     unit: Unit = "steps"
@@ -181,7 +181,7 @@ class SweepSpec(Section):
     resources: Resources = Field(default_factory=Resources)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where to train. `auto` is `cuda` where a GPU is requested, except on a laptop that has none."""
-    pod: dict[str, Any] = {}
+    pod: dict[str, Any] = Field({})
     """Merged into the pod template: labels, nodeSelector, tolerations, volumes, env and so on."""
     queue: Annotated[str, Field(max_length=63, pattern=NAME_PATTERN)] | None = None
     """The Kueue queue that Jobs wait in."""
@@ -251,8 +251,8 @@ class Metadata(Section):
 
     name: Name
     namespace: Annotated[str, Field(max_length=63, pattern=f"^{DNS_LABEL}$")] | None = None
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
+    labels: dict[str, str] = Field({})
+    annotations: dict[str, str] = Field({})
 
 
 class Sweep(Section):

@@ -133,8 +133,15 @@ def is_absent(written: Any) -> bool:
     return written is None or written == {}
 
 
+def _has_boolean_key(value: Any) -> bool:
+    """kubectl sends the key `n` as "false", so on a cluster this is all that is left to tell it by."""
+    if isinstance(value, dict):
+        return "true" in value or "false" in value or any(map(_has_boolean_key, value.values()))
+    return isinstance(value, list) and any(map(_has_boolean_key, value))
+
+
 def read_parameter(name: str, written: Any, path: Where) -> Parameter:
-    if name in ("true", "false"):
+    if _has_boolean_key({name: written}):
         raise InvalidInput([Problem(path, BOOLEAN_KEY)])
     if name == "seed":
         raise InvalidInput([Problem(path, "seeds are replicates, not a parameter; list them in spec.seeds")])

@@ -1,6 +1,7 @@
 """From plain data to the model, with every problem at once."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -79,6 +80,8 @@ def _check_json(written: Any, at: Where) -> None:
             raise InvalidInput([Problem(path, "the keys of a mapping must be text")])
         elif isinstance(value, int | float) and not math.isfinite(canonical(value)):
             raise InvalidInput([Problem(path, "Kubernetes can carry only finite numbers")])
+        elif isinstance(value, str) and not value.isascii() and re.search("[\ud800-\udfff]", value):
+            raise InvalidInput([Problem(path, "this text is not valid Unicode")])
         elif not isinstance(value, str | int | float | None):
             raise InvalidInput([Problem(path, f"a {type(value).__name__} is not a number, text, list or mapping")])
 

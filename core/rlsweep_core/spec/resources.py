@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from rlsweep_core.spec.base import Section
 
@@ -37,9 +37,9 @@ Quantities = dict[str, Annotated[Any, AfterValidator(_check_quantity)]]
 class Resources(Section):
     """What each Job's pod asks for, as in a container. CPU and memory that are not named get requests of 1 and 2Gi."""
 
-    limits: Quantities = {}
+    limits: Quantities = Field({})
     """The most that a pod may use. GPUs go here, such as `nvidia.com/gpu: 1`."""
-    requests: Quantities = {}
+    requests: Quantities = Field({})
     """What is reserved for a pod."""
 
     @field_validator("limits", "requests")

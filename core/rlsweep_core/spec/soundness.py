@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rlsweep_core.errors import InvalidInput, Problem
 from rlsweep_core.plan import PlannedTrial
+from rlsweep_core.spec import probing
 from rlsweep_core.spec.grids import Point
 from rlsweep_core.spec.messages import shown, suggestion
 from rlsweep_core.training import Parameters, Profile
@@ -19,6 +20,8 @@ def check(space: "Space", trials: Sequence[PlannedTrial]) -> None:
     if not trials:
         raise InvalidInput([Problem(("spec", "exclude"), "leaves no trial")])
     problems = [*_grouping(space, trials), *(_population(space, trials) if space.spec.population else ())]
+    if space.spec.population or space.spec.sampler.tpe:
+        problems += probing.refused_ends(space)
     if problems:
         raise InvalidInput(problems)
 
@@ -68,6 +71,8 @@ def _population(space: "Space", trials: Sequence[PlannedTrial]) -> Iterator[Prob
             yield Problem((*at, index), f"no parameter is called {name}{suggestion(name, free)}")
         elif name not in free:
             yield Problem((*at, index), f"{name} has no range to move in; give it a distribution or a grid")
+    if not (space.spec.population.mutate or any(layer.random for layer in space.layers.layers)):
+        yield Problem(at, "there is nothing to mutate; give a parameter a distribution, or name a grid here")
     if min(Counter((trial.variant.task, trial.seed) for trial in trials).values()) < 2:
         yield Problem(("spec", "samples"), "a population needs at least 2 members for each task and seed")
     shapes: dict[str, Parameters | None] = {}

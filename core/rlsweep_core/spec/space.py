@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +13,7 @@ from typing import Any
 
 from rlsweep_core.errors import InvalidInput, Problem
 from rlsweep_core.plan import MAX_TRIALS, Plan, PlannedTrial, Variant
-from rlsweep_core.spec import grids, soundness
+from rlsweep_core.spec import grids, probing, soundness
 from rlsweep_core.spec.base import canonical
 from rlsweep_core.spec.domains import Domain, unit_draw
 from rlsweep_core.spec.expressions import Evaluator, Expression
@@ -49,21 +50,30 @@ class Space:
         self.spec, self._checker, self._evaluator = spec, checker, Evaluator()
         self.layers = read_layers(canonical(spec.to_dict()))
         self._sources: dict[str, list[Source]] = {}
-        for source in sources:
+        for source in _with_seeds(sources, spec):
             self._sources.setdefault(source.trial.rpartition("-")[0], []).append(source)
         self.inherited_names = {name for source in sources for name in source.parameters}
         if sources and (unknown := list(self.layers.unknown_names(self.inherited_names))):
             raise InvalidInput(unknown)
         self.objectives: dict[tuple[str, Goal] | None, None] = {}
         """The default objectives of the variants resolved so far."""
-        self.points = self._points()
+        self._blocks = self._count()
+        if not spec.program and probing.round_whole_ranges(self):
+            self._blocks = self._count()
+
+    @cached_property
+    def points(self) -> list[Point]:
+        return [point for origin, axes in self._blocks for point in grids.points(origin, axes)]
 
     @property
-    def cost(self) -> int:
-        return self._evaluator.cost
+    def corners(self) -> Iterator[Point]:
+        """A few points that, between them, meet every `when` that the grid can meet."""
+        return (next(grids.points(origin, axes)) for origin, axes in self._blocks)
 
-    def _points(self) -> list[Point]:
-        blocks, total = [], 0
+    def _count(self) -> list[tuple[Point, grids.Axes]]:
+        """The grid as products, refused before any point is made if it is too large."""
+        blocks, total, cost = [], 0, 0
+        exclusion = sum(expression.cost for expression in self.layers.exclude)
         for origin in self._origins():
             samples = self.spec.samples if self._sampled(origin.layer) else 1
 
@@ -71,19 +81,16 @@ class Space:
                 return self._resolved(replace(origin, grid=grid), origin.layer.conditions, None, 0, None)
 
             for axes in grids.blocks(origin.layer, self.spec.sampler.seed, decided):
-                total += math.prod(map(len, axes.values())) * samples * len(origin.seeds)
+                variants = math.prod(map(len, axes.values())) * samples
+                total += variants * len(origin.seeds)
+                cost += variants * (origin.layer.cost + exclusion)
                 if total > MAX_TRIALS:
                     raise grids.too_many(total)
-                self._evaluator.cost += len(axes) + len(origin.layer.parameters)
-                self.check_cost()
+                self.charge(len(axes) + len(origin.layer.parameters))
                 blocks.append((origin, axes))
-        if total * max(len(layer.variables) for layer in self.layers.layers) > MAX_COST:
+        if cost > MAX_COST:
             raise _too_costly()
-        return [
-            Point(o.layer, o.case, o.budget, o.seeds, o.source, o.inherited, dict(zip(axes, values, strict=True)))
-            for o, axes in blocks
-            for values in itertools.product(*axes.values())
-        ]
+        return blocks
 
     def _origins(self) -> Iterator[Point]:
         starts: list[tuple[str | None, Sequence[int], Parameters]] = []
@@ -101,8 +108,10 @@ class Space:
     def _sampled(self, layer: Layer) -> bool:
         return bool(layer.random or self.spec.population)
 
-    def check_cost(self) -> None:
-        if self.cost > MAX_COST:
+    def charge(self, cost: int) -> None:
+        """Count work towards the limit on an expansion. A scheduler's later calls are not held to it."""
+        self._evaluator.cost += cost
+        if self._evaluator.cost > MAX_COST:
             raise _too_costly()
 
     def domains(self, point: Point) -> dict[str, Domain]:
@@ -201,7 +210,7 @@ class Space:
             parts = {name: known[name] for name in names if known.get(name) is not None}
         if point.budget != self.spec.steps:
             parts = parts | {"steps": point.budget}
-        return ", ".join(f"{name}={_label(value)}" for name, value in parts.items())
+        return sys.intern(", ".join([f"{name}={_label(value)}" for name, value in parts.items()]))
 
     def resolve(self, point: Point, chosen: Chosen = None, sample: int = 0, seed: int | None = None) -> Variant | None:
         return self.variant(point, self.values(point, chosen, sample, seed), sample)
@@ -228,6 +237,10 @@ class Space:
 
 def expand(spec: SweepSpec, checker: Checker, sources: Sequence[Source] = ()) -> Plan:
     """Check the whole space, and list its trials. Under TPE there are none yet."""
+    if spec.start_from and not sources:
+        # The trainer can judge nothing without the parameters that are inherited, so this checks only the file.
+        read_layers(canonical(spec.to_dict()))
+        return Plan([], spec.objective.metric or "return", spec.objective.goal or "maximize")
     space = Space(spec, checker, sources)
     trials: dict[tuple[str, int], PlannedTrial] = {}
     variants: dict[str, Variant] = {}
@@ -241,10 +254,10 @@ def expand(spec: SweepSpec, checker: Checker, sources: Sequence[Source] = ()) ->
             if (refused := refused + 1) > MAX_PROBLEMS:
                 break
             continue
-        space.check_cost()
+        space.charge(1)
         if found:
             variant = variants.setdefault(found.id, found)
-            if variant is not found and canonical(variant.parameters) != canonical(found.parameters):
+            if variant is not found and replace(found, case=variant.case, task=variant.task) != variant:
                 raise InvalidInput([Problem(PARAMETERS, f"two variants have the id {found.id}; change a value")])
             for each in point.seeds if seed is None else [seed]:
                 trials.setdefault((variant.id, each), PlannedTrial(variant, each))
@@ -253,6 +266,17 @@ def expand(spec: SweepSpec, checker: Checker, sources: Sequence[Source] = ()) ->
     planned = list(trials.values())
     soundness.check(space, planned)
     return Plan([] if spec.sampler.tpe else planned, *_objective(space))
+
+
+def _with_seeds(sources: Sequence[Source], spec: SweepSpec) -> Sequence[Source]:
+    """Trials keep their source's seed, so `seeds` can only choose among the sources."""
+    if not sources or "seeds" not in spec.model_fields_set:
+        return sources
+    seeds = set(spec.seeds)
+    if missing := sorted(seeds - {source.seed for source in sources}):
+        message = f"startFrom has no trial with seed {missing[0]}; leave seeds out to keep those that it has"
+        raise InvalidInput([Problem(("spec", "seeds"), message)])
+    return [source for source in sources if source.seed in seeds]
 
 
 def _objective(space: Space) -> tuple[str, Goal]:
