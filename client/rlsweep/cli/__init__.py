@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rlsweep.cli import managing, reading, showing, starting
+from rlsweep.cli import converting, managing, reading, showing, starting
 from rlsweep.cli.options import FAILED, INVALID, complain
 from rlsweep_core.errors import InvalidInput, SweepError
 
@@ -29,6 +29,7 @@ COMMANDS: list[Callable[..., None]] = [
     managing.suspend,
     managing.resume,
     managing.delete,
+    converting.convert,
 ]
 
 app = typer.Typer(

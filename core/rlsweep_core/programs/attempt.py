@@ -35,6 +35,7 @@ class Attempt:
         self._metrics = Metrics(leg, trainer.metrics or MetricSources(), station.metrics)
         self._earlier_work = _part(leg.snapshot, files.WORK)
         self._last_output = b""
+        self._saved_step = leg.start
         self._signalled = self._timed_out = False
         self._search_at = time.monotonic() + TICK_SECONDS
 
@@ -43,7 +44,8 @@ class Attempt:
         try:
             if archive := _part(leg.donor or leg.snapshot, files.KEPT):
                 archives.extract(archive, self._station.kept)
-                self._metrics.follow((self._station.kept / name for name in self._kept()), only_new=True)
+                self._metrics.follow(self._station.kept, self._kept())
+                self._metrics.skip()
         except Damaged as error:
             leg.fail(f"The trial's folder could not be put back: {error}.")
             return
@@ -111,8 +113,8 @@ class Attempt:
     def _search(self) -> list[str]:
         """Find new files of metrics, and return what was written in the working folder."""
         written = self._station.work.written()
-        self._metrics.follow(self._station.work.path / name for name in written)
-        self._metrics.follow(self._station.kept / name for name in self._kept())
+        self._metrics.follow(self._station.work.path, written, self._station.work.source)
+        self._metrics.follow(self._station.kept, self._kept())
         return written
 
     def _kept(self) -> list[str]:
@@ -128,7 +130,8 @@ class Attempt:
             # Rows that have no step yet would otherwise be lost to a restart.
             self._metrics.flush()
             reported = json.dumps(sorted(self._metrics.names)).encode()
-            self._leg.save(int(request), {**self._pack([]), files.REPORTED: reported})
+            self._saved_step = int(request)
+            self._leg.save(self._saved_step, {**self._pack([]), files.REPORTED: reported})
         else:
             self._leg.log(b"rlsweep: No snapshot was taken, as '%s' is no step of this leg.\n" % request[:40])
         os.write(self._station.replies, b"\n")
@@ -164,7 +167,7 @@ class Attempt:
             leg.fail(self._with_output(reason), self._pack(written))
         else:
             metrics.close()
-            leg.finish(max(leg.until, metrics.furthest), self._pack(written))
+            leg.finish(max(leg.until, metrics.furthest, self._saved_step), self._pack(written))
 
     def _failure(self, code: int) -> str | None:
         if self._timed_out:

@@ -48,7 +48,7 @@ def remove(path: Path) -> None:
 
 class WorkingFolder:
     def __init__(self, source: Path, path: Path) -> None:
-        self.path, self._source = path, source
+        self.path, self.source = path, source
         self._stamps: dict[str, Stamp] = {}
         self._copy()
 
@@ -70,11 +70,11 @@ class WorkingFolder:
         """Nearest and smallest first, so that it is deep data that goes over the limits."""
         self.path.mkdir()
         files, size = 0, 0
-        queue = deque([(self._source, self.path)])
+        queue = deque([(self.source, self.path)])
         while queue:
             source, target = queue.popleft()
             entries = _entries(source)
-            if source != self._source and (entries is None or files + len(entries) > MAX_COPIED_FILES):
+            if source != self.source and (entries is None or files + len(entries) > MAX_COPIED_FILES):
                 target.symlink_to(source)
                 continue
             target.mkdir(exist_ok=True)
@@ -104,8 +104,8 @@ class WorkingFolder:
     def _link_target(self, path: Path, status: os.stat_result) -> Path:
         """A link from one place in the source to another leads to the copy."""
         real = Path(os.path.realpath(path))
-        if stat.S_ISLNK(status.st_mode) and real.is_relative_to(self._source):
-            return self.path / real.relative_to(self._source)
+        if stat.S_ISLNK(status.st_mode) and real.is_relative_to(self.source):
+            return self.path / real.relative_to(self.source)
         return path
 
 

@@ -2,8 +2,9 @@
 
 import difflib
 import heapq
+from collections import deque
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from rlsweep_core.programs.folder import is_event_file
 from rlsweep_core.programs.readers import CsvFile, EventFile, JsonLines, Lines, Values, pairs
@@ -24,6 +25,7 @@ class Metrics:
         self._leg, self._sources = leg, sources
         self.names: set[str] = set()
         self.furthest = self._step = leg.start
+        """Of the objective alone, as other metrics may count their steps in another unit."""
         self._stepped = self._fresh = False
         self._row: Values = {}
         self._complaint = ""
@@ -31,16 +33,21 @@ class Metrics:
         self._files: dict[Path, CsvFile | EventFile] = {}
         self._output = Lines()
 
-    def follow(self, paths: Iterable[Path], *, only_new: bool = False) -> None:
-        """Read those of these files that hold metrics from now on."""
-        for path in paths:
-            is_csv = self._sources.csv and path.match(self._sources.csv)
-            if (is_csv or is_event_file(path.name)) and path not in self._files and path.is_file():
-                if path.is_symlink():
-                    continue  # a second name, such as `latest`
+    def follow(self, folder: Path, names: Iterable[str], source: Path | None = None) -> None:
+        """Read those of these files that hold metrics from now on. The folder began as a copy of `source`."""
+        for name in names:
+            is_csv = self._sources.csv and PurePath(name).match(self._sources.csv)
+            if not (is_csv or is_event_file(name)) or (path := folder / name) in self._files:
+                continue
+            if path.is_file() and not path.is_symlink():  # a link is a second name, such as `latest`
                 self._files[path] = reader = (CsvFile if is_csv else EventFile)(path, self._complain)
-                for _ in reader.read(final=True) if only_new else ():
-                    pass
+                if source and isinstance(reader, CsvFile):
+                    reader.pass_over(source / name)
+
+    def skip(self) -> None:
+        """What the files hold now was reported by an earlier leg."""
+        for reader in self._files.values():
+            deque(reader.read(final=True), maxlen=0)
 
     def hear(self, output: bytes, final: bool = False) -> None:
         if self._sources.stdout:
@@ -98,6 +105,7 @@ class Metrics:
             if int(step) != self._step or not self._stepped:
                 self.flush()
             self._step, self._stepped = int(step), True
+        if self._leg.metric in values:
             self.furthest = max(self.furthest, self._step)
         if self._stepped and not self._row.keys().isdisjoint(values):
             self.flush()

@@ -22,6 +22,7 @@ _PAIR = re.compile(
     r"(?=[\s;|)\]}%]|[.,](?!\d)|$)",
     re.IGNORECASE,
 )
+_NUMBER_FIRST = re.compile(r'[\s"]*([-+.\d]|(nan|inf)\b)', re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
@@ -78,6 +79,12 @@ class TextFile(ABC):
                 if not self._repeating:
                     yield values
 
+    def pass_over(self, original: Path) -> None:
+        """Leave out the rows that the file began with, if it has grown from a copy of another."""
+        with suppress(OSError):
+            if self._path.stat().st_size > original.stat().st_size:
+                self._seen.update(hash(repr(values)) for values in type(self)(original, lambda _: None).read(True))
+
     def _new_lines(self, final: bool) -> Iterator[str]:
         with suppress(OSError), self._path.open("rb") as file:
             head = file.read(len(self._head))
@@ -114,16 +121,21 @@ class CsvFile(TextFile):
         self._header: list[str] = []
         self._delimiter = ","
         self._open_row = ""
+        self._has_rows = False
 
     def _parse(self, line: str) -> Values | None:
-        if not self._header:
-            if line.strip(" \t\r\n,;") and not line.startswith(("#", "sep=")):
-                self._delimiter = max(",;\t", key=line.count)
-                self._header = self._cells(line) or []
+        if not self._has_rows and (not line.strip(" \t\r\n,;") or line.startswith(("#", "sep="))):
+            return None
+        # One cell is a title, unless a number follows it.
+        is_title = sum(map(bool, self._header)) == 1 and not self._has_rows and not _NUMBER_FIRST.match(line)
+        if not self._header or is_title:
+            self._delimiter = max(",;\t", key=line.count)
+            self._header = self._cells(line) or []
             return None
         cells = self._cells(line)
         if not cells or not any(cells):
             return None
+        self._has_rows = True
         cut_short = len(cells) < len(self._header) and not line.endswith(("\n", "\r"))
         if cut_short or any(cells[len(self._header) :]):
             self._complain(f"A row of {self._path.name} does not match its header: {line.strip()[:200]}")
