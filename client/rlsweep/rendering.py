@@ -32,6 +32,8 @@ class View:
         """Gives what to call after the reset and after each step."""
         if self.mode and self.mode not in env.metadata.get("render_modes", ()):
             raise InvalidInput(f"The environment has no render mode {self.mode!r}.")
+        if self.mode and (renderer := getattr(env.unwrapped, "mujoco_renderer", None)) and renderer.viewer is None:
+            _set_stage(renderer, self.mode)
         if self._record is None:
             yield lambda: None
         elif self._record.suffix.lower() == ".mp4":
@@ -73,8 +75,6 @@ def _filming(env: "Env", path: Path) -> Iterator[Callable[[], None]]:
     """H.264 in the colour format that every browser and slide program plays, at the environment's own speed."""
     import av
 
-    if hasattr(env.unwrapped, "mujoco_renderer") and _headless() and "MUJOCO_GL" not in os.environ:
-        os.environ["MUJOCO_GL"] = _offscreen_backend()
     rate = Fraction(env.metadata.get("render_fps") or 30).limit_denominator(1000)
     stride, calls = -(-rate // _MAX_RATE), 0
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -102,6 +102,30 @@ def _even(frame: Any) -> Any:
     """The colour format halves both sides."""
     height, width = frame.shape[:2]
     return np.ascontiguousarray(frame[: height - height % 2, : width - width % 2, :3], np.uint8)
+
+
+def _set_stage(renderer: Any, mode: str) -> None:
+    """Keep a MuJoCo body in the picture and on a floor, however far it runs. None of this touches the physics."""
+    import mujoco
+
+    model = renderer.model
+    if _headless() and "MUJOCO_GL" not in os.environ:
+        os.environ["MUJOCO_GL"] = _offscreen_backend()
+    track = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, "track")
+    if track < 0 or renderer.camera_id not in (-1, track):
+        return
+    for plane in np.flatnonzero((model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE) & (model.geom_size[:, 0] > 0)):
+        if (material := model.geom_matid[plane]) >= 0 and not model.mat_texuniform[material]:
+            model.mat_texrepeat[material] /= model.geom_size[plane, :2]
+            model.mat_texuniform[material] = True
+        model.geom_size[plane, :2] = 0  # without an end
+    # Shadows fall only near the start, and without a GPU they are slow and leave stripes.
+    model.light_castshadow[:] = False
+    # Gymnasium's default camera stands still.
+    renderer.camera_id = track
+    if mode == "human":
+        renderer.render(mode)
+        renderer.viewer.cam.type, renderer.viewer.cam.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, track
 
 
 def _offscreen_backend() -> str:

@@ -1,6 +1,7 @@
 import ctypes.util
 import subprocess
 import sys
+from pathlib import Path
 
 import av
 import gymnasium
@@ -84,19 +85,32 @@ def test_recordings_hold_every_step(cartpole, tmp_path):
     assert [len(frames(tmp_path / f"each/episode-{seed}.mp4")) for seed in (0, 1)] == [6, 6]
 
 
-def test_mujoco_is_recorded_without_a_display(tmp_path):
+class FarOff(gymnasium.Wrapper):
+    """Moves the body far beyond the end of its floor, as a good policy does."""
+
+    def step(self, action):
+        self.unwrapped.data.qpos[0] += 100
+        return super().step(action)
+
+
+def test_mujoco_is_recorded_without_a_display_and_the_picture_follows_the_body(tmp_path):
     if not ctypes.util.find_library("OSMesa"):
         unavailable("libosmesa6 is not installed")
-    size = {"width": 97, "height": 64}
-    train(Leg({**QUICK, "env": "HalfCheetah-v5", "env_kwargs": size}, until=256)).write(tmp_path / "snapshot")
+    settings = {"env": "HalfCheetah-v5", "env_kwargs": {"width": 97, "height": 64}, "wrappers": [f"{__name__}:FarOff"]}
+    train(Leg({**QUICK, **settings}, until=256)).write(tmp_path)
     # In a process of its own, as one can load only one kind of OpenGL.
-    script = "import pathlib, rlsweep.play as p; "
-    script += "list(p.play(p.load_policy('snapshot'), 1, explore=True, max_steps=4, record=pathlib.Path('a.mp4')))"
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    clip = frames(tmp_path / "a.mp4")
+    script = f"""
+from rlsweep.play import Path, load_policy, play
+policy = load_policy({str(tmp_path)!r})
+(recorded,), (unseen,) = (play(policy, 1, max_steps=4, record=to) for to in (Path({str(tmp_path)!r}), None))
+assert recorded.rewards == unseen.rewards
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)
+    clip = frames(tmp_path / "episode-0.mp4")
+    red, green, blue = np.moveaxis(clip[-1], -1, 0)
     assert clip.shape == (5, 64, 96, 3)
-    assert clip[0].std() > 10
-    assert np.abs(clip[-1] - clip[0]).mean() > 0.3
+    assert (red > blue + 40).sum() > 5, "the orange body"
+    assert (green[-10:] > 150).mean() > 0.2, "the floor's light squares"
 
 
 class Succeeding(gymnasium.Wrapper):

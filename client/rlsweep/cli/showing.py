@@ -78,7 +78,7 @@ def _logs(sources: Sequence[str], xs: Sequence[str], ys: Sequence[str]) -> "list
 def play(
     sweep: SweepArgument,
     trial: Annotated[str | None, typer.Argument(help="A trial's id or its start. By default, the best.")] = None,
-    episodes: Annotated[int, typer.Option(min=1, metavar="N", help="How many episodes.")] = 5,
+    episodes: Annotated[int | None, typer.Option(min=1, metavar="N", help="By default 5, or 1 to record.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32, metavar="N", help="The first episode's seed.")] = 0,
     explore: Annotated[bool, typer.Option("--explore", help="Draw actions as in training.")] = False,
     snapshot: Snapshot = "final",
@@ -108,6 +108,7 @@ def play(
     say(f"Trial {name} on {policy.settings.env}, after {text.counted(policy.steps, 'step')}.")
     # As in a run, an environment of the user's own is imported from the current folder.
     sys.path.append(str(Path.cwd()))
+    episodes = episodes or (1 if record else 5)
     played = list(
         playing.play(policy, episodes, seed=seed, explore=explore, max_steps=max_steps, window=window, record=record)
     )
