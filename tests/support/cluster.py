@@ -196,8 +196,7 @@ class Release(Namespace):
         values = dict(values or {})
         for part, image in self.cluster.images.items():
             values[part] = {"image": image, **values.get(part, {})}
-        little = [f"--set={part}.resources.requests.cpu=10m" for part in ("operator", "minio")]
-        command = ["upgrade", "--install", self.name, chart, *little, "--values=-", *arguments]
+        command = ["upgrade", "--install", self.name, chart, "--values=-", *arguments]
         notes = self.helm(*command, input=json.dumps(values))
         if wait:
             self.await_rollout()
