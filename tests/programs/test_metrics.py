@@ -53,6 +53,11 @@ def test_csv(tmp_path, versions):
     assert read(tmp_path, "progress.csv", *versions, csv="*.csv", step="t") == TWO_ROWS
 
 
+def test_thousands_in_a_csv_file(tmp_path):
+    rows = read(tmp_path, "a.csv", 'step,return\n"1,000","-2,500.5"\n', csv="a.csv")
+    assert rows == [{"step": 1000, "return": -2500.5}]
+
+
 def test_without_steps_only_the_last_values_are_at_the_end(tmp_path):
     rows = read(tmp_path, "metrics.jsonl", '{"return": 1}\n{"return": 2}\n{"a": {"b": 3}}\n{"a": {"b": 4}}\n')
     assert rows == [{"step": 0, "return": 1}, {"step": 0, "a/b": 3}, {"step": 10, "return": 2, "a/b": 4}]

@@ -28,7 +28,7 @@ class ProgramChecker:
         ]
         if problems:
             raise InvalidInput(problems)
-        task = {name: parameters[name] for name in ("env", "env_kwargs") if name in parameters}
+        task: Parameters = {name: parameters[name] for name in ("env", "env_kwargs") if name in parameters}
         return Profile(parameters, task, objective=("return", "maximize"))
 
 

@@ -23,6 +23,8 @@ _PAIR = re.compile(
     re.IGNORECASE,
 )
 _NUMBER_FIRST = re.compile(r'[\s"]*([-+.\d]|(nan|inf)\b)', re.IGNORECASE)
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_ODD_NUMBER = re.compile(r"[-−(]?\d[\d\s.,]*[-)]?")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
@@ -140,9 +142,18 @@ class CsvFile(TextFile):
         if cut_short or any(cells[len(self._header) :]):
             self._complain(f"A row of {self._path.name} does not match its header: {line.strip()[:200]}")
             return None
+        row = dict(zip(self._header, cells, strict=False))
+        values = numbers({name: self._plain(cell) for name, cell in row.items()})
+        for name, cell in row.items():
+            if name and name not in values and _ODD_NUMBER.fullmatch(cell):
+                self._complain(f"{cell!r} in the column {name!r} of {self._path.name} is not a plain number.")
+        return values
+
+    def _plain(self, cell: str) -> str:
+        """Semicolons go with decimal commas. Otherwise a comma sets off thousands."""
         if self._delimiter == ";":
-            cells = [cell.replace(",", ".") for cell in cells]
-        return numbers(dict(zip(self._header, cells, strict=False)))
+            return cell.replace(",", ".")
+        return cell.replace(",", "") if _THOUSANDS.fullmatch(cell) else cell
 
     def _cells(self, line: str) -> list[str] | None:
         """None while a quoted cell goes on in the next line."""
