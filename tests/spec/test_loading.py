@@ -94,6 +94,8 @@ def test_the_trainers_problems_get_lines_too():
     ("data", "cause"),
     [
         (HEAD + "    x: .inf\n", "line 7: spec.parameters.x: Kubernetes can carry only finite"),
+        (f"```yaml\n{CLEAN}```\n", "Markdown fence"),
+        (CLEAN.replace("kind: ", "kind:\xa0"), "no-break space"),
         (HEAD + "\tx: 1\n", "not tabs"),
         (HEAD + "    x: [a, {{lr}}]\n", "quote"),
         (HEAD + "    x: !!python/object/apply:os.getcwd 1\n", "tag"),

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import simpleeval  # type: ignore[import-untyped]
+import simpleeval
 
 from rlsweep_core.spec.base import canonical
 from rlsweep_core.spec.limits import MAX_DEPTH, MAX_EXPRESSION_LENGTH, MAX_RESULT_SIZE, size

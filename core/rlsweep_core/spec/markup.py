@@ -27,6 +27,12 @@ _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|0[0-7]*|[
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _SURROGATES = re.compile(rb"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
+_SLIPS = {
+    rb"(?m)^```": "remove the Markdown fence around it",
+    rb"(?m)^ *\t": "indent with spaces, not tabs",
+    b"\xc2\xa0": "the file holds a no-break space, as text from a web page may; type a plain one",
+    rb" \{\{": 'quote text that starts with a brace, as in "{{lr}}"',
+}
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -62,8 +68,7 @@ def read(data: bytes) -> tuple[list[Node], list[Problem]]:
         return list(reader.documents()), reader.problems
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        hint = "; indent with spaces, not tabs" if b"\t" in data and "character" in str(error.problem) else ""
-        hint = '; quote text that starts with a brace, as in "{{lr}}"' if b" {{" in data and not hint else hint
+        hint = next((f"; {advice}" for sign, advice in _SLIPS.items() if re.search(sign, data)), "")
         raise InvalidInput([Problem((), f"this is not valid YAML: {error.problem}{hint}", line)]) from None
     except yaml.YAMLError:
         raise InvalidInput("The file is not text in UTF-8, or it holds a control character.") from None
