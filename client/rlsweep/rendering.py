@@ -23,8 +23,8 @@ _MAX_RATE = 60
 
 
 class View:
-    def __init__(self, mode: str | None, record: Path | None, videos: ExitStack) -> None:
-        self.mode, self._record, self._videos = mode, record, videos
+    def __init__(self, mode: str | None, record: Path | None, cleanup: ExitStack) -> None:
+        self.mode, self._record, self._cleanup = mode, record, cleanup
         self._shared: Callable[[], None] | None = None
 
     @contextmanager
@@ -34,10 +34,12 @@ class View:
             raise InvalidInput(f"The environment has no render mode {self.mode!r}.")
         if self.mode and (renderer := getattr(env.unwrapped, "mujoco_renderer", None)) and renderer.viewer is None:
             _set_stage(renderer, self.mode)
+            # A closed renderer keeps its OpenGL context, whose finaliser prints a traceback if it runs as Python exits.
+            self._cleanup.callback(vars(renderer).clear)
         if self._record is None:
             yield lambda: None
         elif self._record.suffix.lower() == ".mp4":
-            self._shared = self._shared or self._videos.enter_context(_filming(env, self._record))
+            self._shared = self._shared or self._cleanup.enter_context(_filming(env, self._record))
             yield self._shared
         else:
             with _filming(env, self._record / f"episode-{seed}.mp4") as shoot:
@@ -60,8 +62,8 @@ def screen(window: bool, record: Path | None) -> Iterator[View]:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     try:
-        with ExitStack() as videos:
-            yield View("human" if window else "rgb_array" if record else None, record, videos)
+        with ExitStack() as cleanup:
+            yield View("human" if window else "rgb_array" if record else None, record, cleanup)
     except DependencyNotInstalled as error:
         raise SweepError(f"Drawing this environment needs an extra: {_EXTRA} ({error})") from None
 

@@ -105,7 +105,8 @@ policy = load_policy({str(tmp_path)!r})
 (recorded,), (unseen,) = (play(policy, 1, max_steps=4, record=to) for to in (Path({str(tmp_path)!r}), None))
 assert recorded.rewards == unseen.rewards
 """
-    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)
+    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
     clip = frames(tmp_path / "episode-0.mp4")
     red, green, blue = np.moveaxis(clip[-1], -1, 0)
     assert clip.shape == (5, 64, 96, 3)
