@@ -2,6 +2,7 @@
 
     python benchmarks/schedulers_compare.py [--ray PYTHON] [--repeats 30]
 
+The schedulers' constants and the settings below were chosen on repeats 1000 to 1039, which are not these.
 PYTHON is an interpreter with `ray[tune]` and scikit-learn. Each cell is the mean true regret, out of 100, and half the
 width of its 95% interval. Each of Ray's schedulers begins from the same draws as rlsweep's.
 """
@@ -39,14 +40,9 @@ SEARCHES: dict[str, dict[str, Any]] = {
     "random search, 1 seed": {"samples": RUNS},
     "random search, 3 seeds": {"samples": RUNS // 3, "seeds": [0, 1, 2]},
     "TPE, 3 seeds": {"samples": RUNS // 3, "seeds": [0, 1, 2], "sampler": {"tpe": {}}},
-    "ASHA, 1 seed": {"samples": 490, "scheduler": ASHA},
-    "ASHA, 3 seeds": {"samples": 165, "seeds": [0, 1, 2], "scheduler": ASHA},
-    "ASHA, 2 seeds, confirm": {
-        "samples": 145,
-        "seeds": [0, 1],
-        "scheduler": ASHA,
-        "confirm": {"top": 5, "seedCount": 5},
-    },
+    "ASHA, 1 seed": {"samples": 535, "scheduler": ASHA},
+    "ASHA, 3 seeds": {"samples": 178, "seeds": [0, 1, 2], "scheduler": ASHA},
+    "ASHA, 1 seed, confirm": {"samples": 324, "scheduler": ASHA, "confirm": {"top": 6, "seedCount": 4}},
 }
 POPULATIONS: dict[str, dict[str, Any]] = {
     "random search": {"samples": MEMBERS},

@@ -55,3 +55,8 @@ def test_raising_samples_keeps_what_was_tried():
     simulation.edit(spec(samples=15, **TPE))
     after = proposed(simulation.run().state)
     assert (after[:10], len(after)) == (before, 15)
+
+
+def test_a_case_too_short_for_any_rung_holds_no_wave_up():
+    cases = [{"name": "short", "steps": 10}, {"name": "long"}]
+    assert len(run(cases=cases, samples=12, scheduler=ASHA, **TPE | {"steps": 30}).variants) == 24

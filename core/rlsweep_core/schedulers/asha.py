@@ -254,9 +254,6 @@ class Asha(Scheduler):
 
     def evidence(self, state: State, samples: int, wave: int) -> dict[str, Merit] | None:
         """Each rung is heard one wave later than the one below, so that proposals seldom wait for a long leg."""
-        # A ladder with no rung at all has nothing to read.
-        if any(len(ladder.rungs) == 1 for ladder in self._ladders.values()):
-            return super().evidence(state, samples, wave)
         heard = [
             (level, rung, samples - level * wave)
             for ladder in self._ladders.values()

@@ -13,17 +13,17 @@ import numpy as np
 
 MAX_ROWS = 192
 MAX_TAKEN = 32
-CANDIDATES = 256
-LENGTHS = (0.15, 0.25, 0.4)
+CANDIDATES = 64
+LENGTHS = (0.2, 0.3)
 """Longer ones, fitted to a few rows, extrapolate into the corners of the box."""
-FADINGS = (0.25, 0.5)
-"""The paper's ε: evidence that is n rounds old counts (1 − ε)^(n/2)."""
-NOISES = (0.03, 0.2, 1.0, 4.0)
+FADINGS = (0.7, 0.85)
+"""The paper's ε: evidence that is n rounds old counts (1 − ε)^(n/2). Lower ones follow a drift too late."""
+NOISES = (0.02, 0.1, 0.5, 2.0)
 """The variance of the noise, as a multiple of the signal's."""
 LEAD_VARIANCE = 0.25
 ADDITIVE = 0.9
 """The share of the signal that each parameter explains by itself. A few rows can teach that, but not interactions."""
-REACH = 0.25
+REACH = 0.2
 """The spread of the candidates around the donor. Far from all rows the bound is high, and the gain seldom is."""
 
 
@@ -48,14 +48,14 @@ class Bandit:
         (_, self._signal), (self._length, self._fading, self._noise) = min(fits, key=lambda fit: round(fit[0][0], 6))
         self._inverse = np.linalg.inv(self._covariance(self._length, self._fading, self._noise))
         self._weights = self._inverse @ rows.gains
-        # Twice the paper's: a poor choice costs little, as the worst member is replaced again.
-        self._kappa = 2 * math.sqrt(0.2 * math.log(max(0.4 * len(rows.gains), 2)))
+        # Four times the paper's: a poor choice costs little, as the worst member is replaced again.
+        self._kappa = 4 * math.sqrt(0.2 * math.log(max(0.4 * len(rows.gains), 2)))
         self._taken = np.empty((0, rows.positions.shape[1]))
 
     def _covariance(self, length: float, fading: float, noise: float) -> np.ndarray:
         time = (1 - fading) ** (np.abs(self._ages[:, None] - self._ages) / 2)
-        shared: np.ndarray = self._similarities[length] * time + self._leads
-        return shared + noise * np.eye(len(shared))
+        covariance: np.ndarray = self._similarities[length] * time + self._leads + noise * np.eye(len(time))
+        return covariance
 
     def _fit(self, gains: np.ndarray, length: float, fading: float, noise: float) -> tuple[float, float]:
         """Twice the negative log likelihood, at the signal variance that is best, and that variance."""
@@ -66,7 +66,7 @@ class Bandit:
         return (len(gains) + 1) * math.log(signal) + math.log1p(noise) + 2 * np.log(factor.diagonal()).sum(), signal
 
     def choose(self, donor: np.ndarray, generator: np.random.Generator) -> Iterator[np.ndarray]:
-        """Positions for the coming round, the best first, and ever further down the list in case they are refused.
+        """Positions for the coming round, the best first.
 
         The last one that is asked for counts as taken, which pushes the next choice of this round away from it.
         """
@@ -74,9 +74,9 @@ class Bandit:
         mean, deviation = self.predict(candidates)
         order = np.argsort(-(mean + self._kappa * deviation).round(9), kind="stable")
         earlier = self._taken[-MAX_TAKEN:]
-        for rank in range(math.isqrt(CANDIDATES)):
-            self._taken = np.vstack([earlier, candidates[order[rank**2]]])
-            yield self._taken[-1]
+        for candidate in candidates[order]:
+            self._taken = np.vstack([earlier, candidate])
+            yield candidate
 
     def predict(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and standard deviation of the coming round's gain. Taken positions lower only the second."""
@@ -89,8 +89,9 @@ class Bandit:
         return cross @ self._weights, np.sqrt(self._signal * np.maximum(variance, 0))
 
     def _to_rows(self, positions: np.ndarray) -> np.ndarray:
-        faded: np.ndarray = (1 - self._fading) ** ((self._ages + 1) / 2)
-        return _similarity(positions, self._positions, self._length) * faded
+        time = (1 - self._fading) ** ((self._ages + 1) / 2)
+        covariance: np.ndarray = _similarity(positions, self._positions, self._length) * time
+        return covariance
 
 
 def _similarity(first: np.ndarray, second: np.ndarray, length: float) -> np.ndarray:

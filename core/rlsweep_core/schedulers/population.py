@@ -21,7 +21,7 @@ from rlsweep_core.spec import model
 from rlsweep_core.spec.domains import Domain, unit_draw
 from rlsweep_core.spec.space import Point, Space
 
-ATTEMPTS = 32
+ATTEMPTS = 64
 """Proposals that `exclude` or the trainer may refuse before a member keeps its donor's parameters as they are."""
 
 Values = dict[str, Any]
@@ -52,7 +52,6 @@ class Population(Scheduler):
     def __init__(self, settings: model.Population, space: Space, seed: int, explorer: Callable[[Round], Explorer]):
         self._settings, self._space, self._seed, self._explorer = settings, space, seed, explorer
         self._members: defaultdict[tuple[str, int], dict[str, Trial]] = defaultdict(dict)
-        self._origins: dict[str, tuple[Point, Values]] = {}
 
     def opening(self, variant: Variant, seed: int) -> Grant:
         return Grant(min(self._settings.interval, variant.budget))
@@ -72,8 +71,8 @@ class Population(Scheduler):
             if not any(busy(member) and _target(member) == target for member in members):
                 ordered = sorted(members, key=lambda member: member.id)
                 key = f"{self._seed} {task} {seed} {target}"
-                values = lambda trial, grant: self._genes(state, trial, grant)[1]  # noqa: E731
-                yield from self._end_round(state, Round(ordered, target, sign(state), values, key))
+                ended = Round(ordered, target, sign(state), lambda t, grant: self._genes(state, t, grant)[1], key)
+                yield from self._end_round(state, ended)
 
     def _end_round(self, state: State, ended: Round) -> Iterator[Event]:
         cohort = [member for member in ended.members if _target(member) == ended.target]
@@ -138,10 +137,8 @@ class Population(Scheduler):
         return member, self._origin(state, member)[1]
 
     def _origin(self, state: State, member: Trial) -> tuple[Point, Values]:
-        if member.id not in self._origins:
-            point, raw = self._space.origin(state.variants[member.variant], member.seed)
-            self._origins[member.id] = point, self._free(point, raw)
-        return self._origins[member.id]
+        point, raw = self._space.origin(state.variants[member.variant], member.seed)
+        return point, self._free(point, raw)
 
     def _free(self, point: Point, raw: Values) -> Values:
         return {name: raw[name] for name in self._space.domains(point) if name in raw}
