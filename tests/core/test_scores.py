@@ -66,6 +66,14 @@ def test_tasks_are_ranked_apart():
     assert {task: len(standings) for task, standings in ranking.items()} == {"env=A": 2, "env=B": 2}
 
 
+def test_there_is_no_best_score_across_tasks_even_while_only_one_has_scores():
+    spec = {"parameters": {"env": {"grid": ["A", "B"]}}, "steps": 20, "parallelism": 1, "trialsPerJob": 1}
+    simulation = Simulation(spec)
+    while not (simulation.status and simulation.status.leaders):
+        simulation.tick()
+    assert (list(simulation.status.leaders), simulation.status.best_score) == (["env=A"], None)
+
+
 def test_the_running_leaderboard_agrees_with_a_ranking_from_scratch():
     def learn(parameters, seed, step, weight):
         return weight, math.nan if (parameters["x"] + seed) % 7 == 0 and step == 60 else parameters["x"] * step % 13

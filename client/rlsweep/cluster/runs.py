@@ -198,6 +198,7 @@ def _summary(reported: SweepStatus) -> Status:
         steps_per_second=reported.steps_per_second,
         seconds_left=max(0, finish - time.time()) if finish else None,
         leaders={},
+        tasks=len({leader.task for leader in reported.leaders}),
         workers=reported.workers,
         gpus=reported.gpus,
         gpu_seconds=reported.gpu_seconds,

@@ -35,7 +35,11 @@ def _sourced(event: events.Sourced, state: State) -> None:
 
 @apply.register
 def _added(event: events.Added, state: State) -> None:
+    regrouped = any(variant.id in state.variants for variant in event.variants)
     state.variants.update((variant.id, variant) for variant in event.variants)
+    if regrouped:
+        state.tasks.clear()
+    state.tasks.update(variant.task for variant in (state.variants.values() if regrouped else event.variants))
     for new in event.trials:
         trial = Trial(trial_id(new.variant, new.seed), new.variant, new.seed, list(new.grants), new.confirming)
         state.trials[trial.id] = trial
@@ -139,6 +143,7 @@ def _accepted(event: events.Accepted, state: State) -> None:
             _retain(trial, state, complete=reached >= leg.budget)
         if record.outcome in ("finished", "diverged", "damaged"):
             trial.message = record.message
+        worker.signalled |= record.outcome == "released" and not (leg.cancelled or worker.dismissed)
         if record.outcome:
             del worker.legs[trial.id]
             trial.worker = None

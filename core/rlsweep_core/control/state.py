@@ -33,6 +33,8 @@ class Worker:
     """The last report read."""
     gpus: int = 0
     progressed: bool = False
+    signalled: bool = False
+    """It released a leg unasked."""
     finished: int = 0
     """How many legs it has finished."""
 
@@ -76,6 +78,7 @@ class State:
         self.waiting: OrderedDict[str, None] = OrderedDict()
         """The trials that need a worker, those that have run before first."""
         self.by_variant: defaultdict[str, list[Trial]] = defaultdict(list)
+        self.tasks = {variant.task for variant in self.variants.values()}
         self.steps_done = 0
         self.steps_planned = 0
         self.references: Counter[str] = Counter()

@@ -57,6 +57,7 @@ class Status:
     seconds_left: float | None
     leaders: dict[str, list[Leader]]
     """For the first `MAX_TASKS` tasks that have a score."""
+    tasks: int
     workers: int
     gpus: int
     gpu_seconds: float
@@ -78,7 +79,7 @@ class Status:
     @property
     def best_score(self) -> float | None:
         """The leader's, where there is one task. Scores of different tasks cannot be compared."""
-        return next(iter(self.leaders.values()))[0].standing.score if len(self.leaders) == 1 else None
+        return next(iter(self.leaders.values()))[0].standing.score if self.leaders and self.tasks == 1 else None
 
 
 def read_live(store: Store, state: State) -> dict[int, Live]:
@@ -127,6 +128,7 @@ def summarize(
             task: [_leader(state, standing) for standing in board.leaders(task)]
             for task in sorted(islice(board.tasks, MAX_TASKS))
         },
+        tasks=len(state.tasks),
         workers=len(state.workers),
         gpus=sum(worker.gpus for worker in joined),
         gpu_seconds=state.gpu_seconds + sum(w.gpus * max(0, now - (w.joined_at or now)) for w in joined),
