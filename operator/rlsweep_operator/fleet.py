@@ -55,13 +55,14 @@ class Fleet:
             job = worker.job
             # An edit may have mended whatever keeps it from starting. Its legs go back to the queue, at no cost.
             outdated = job and template and job.template != template.digest and not worker.started
-            if job and (number in unwanted or outdated):
+            stuck = [pod for pod in worker.pods if pod.due_at is not None and now >= pod.due_at + self._stuck_seconds]
+            # A Job waits for its stuck pod for ever, and holds it by a finalizer.
+            if job and (number in unwanted or outdated or any(not pod.ended for pod in stuck)):
                 yield partial(self._delete_job, job)
-            for pod in worker.pods:
-                if pod.due_at is not None and now >= pod.due_at + self._stuck_seconds:
-                    yield partial(self._give_up, pod)
-                elif pod.due_at is None and number in unwanted and not job:
-                    yield partial(self._kube.delete, PODS, pod.key.namespace, pod.name, pod.uid)
+            yield from (partial(self._give_up, pod) for pod in stuck)
+            if number in unwanted and not job:
+                orphans = (pod for pod in worker.pods if pod.due_at is None)
+                yield from (partial(self._kube.delete, PODS, pod.key.namespace, pod.name, pod.uid) for pod in orphans)
         for number in result.start:
             if not template or (self._refused[0] == template.digest and now - self._refused[1] < REFUSAL_SECONDS):
                 return

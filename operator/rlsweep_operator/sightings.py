@@ -31,7 +31,8 @@ class Presence:
             last = max(self.pods, key=lambda pod: pod.created_at)
             return Sighting(last.ended, last.message, image=image)
         # A Job that Kueue suspended after its start is given up too: a second pod could not take the first's place.
-        return Sighting("disrupted" if self.job is None or self.job.over or joined else None)
+        lost = self.job is None or self.job.over or (self.job.suspended and joined)
+        return Sighting("disrupted" if lost else None)
 
 
 def gather(jobs: Iterable[JobView], pods: Iterable[PodView]) -> dict[int, Presence]:

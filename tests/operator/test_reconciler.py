@@ -192,6 +192,19 @@ def test_a_pod_on_a_dead_node_is_replaced_after_the_stated_time(world):
     assert [job["metadata"]["name"][-2:] for job in world.jobs] == ["-2"]
 
 
+def test_a_worker_that_saved_before_it_was_seen_to_end_counts_as_disrupted(world):
+    world.apply(steps=100)
+    world.step()
+    world.work()
+    (worker,) = world.workers.values()
+    worker.stopping = True
+    while not worker.ended:
+        worker.tick()
+    world.set_pod(container("Failed", terminated={"exitCode": 75}))
+    status = world.finish()
+    assert (status.disruptions, status.retries, status.steps_done) == (1, 0, 100)
+
+
 def test_waiting_for_room_is_a_stall_only_when_nothing_runs(world):
     world.apply(seeds=[1, 2])
     world.step()

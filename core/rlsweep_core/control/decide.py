@@ -117,7 +117,7 @@ def _end(spec: SweepSpec, state: State, worker: Worker, sighting: Sighting, now:
     cause, legs = sighting.ended, list(worker.legs)
     if worker.dismissed or cause == "disrupted" or (cause == "exited" and worker.writer):
         at_work = bool(legs and worker.writer) and not worker.dismissed
-        yield events.Ended(worker.number, now, disrupted=cause == "disrupted" and at_work)
+        yield events.Ended(worker.number, now, disrupted=worker.signalled or (cause == "disrupted" and at_work))
         return
     message = sighting.message
     if cause == "memory":
