@@ -58,16 +58,14 @@ def train(namespace: str, pods: int, steps: int, interval: int) -> tuple[float, 
 
     kubectl("apply", "-f-", text=json.dumps(manifest))
     try:
-        kubectl("wait", "sweep", name, "--for=jsonpath={.status.store.address}", "--timeout=60s")
-        with rlsweep.open(name, namespace=namespace) as run:
-            joined: dict[int, float] = {}
-            while len(joined) < pods:
-                time.sleep(0.5)
-                run.stored.refresh()
-                joined |= {number: w.joined_at for number, w in run.stored.state.workers.items() if w.joined_at}
-            kubectl("wait", "sweep", name, "--for=condition=Complete", "--timeout=900s")
-            run.stored.refresh()
-            state = run.stored.state
+        kubectl("wait", "sweep", name, "--for=jsonpath={.status.phase}=Running", "--timeout=180s")
+        run = rlsweep.open(name, namespace=namespace)
+        joined: dict[int, float] = {}
+        while len(joined) < pods and not run.status().phase.final:
+            time.sleep(0.5)
+            joined |= {number: w.joined_at for number, w in run.refresh().state.workers.items() if w.joined_at}
+        kubectl("wait", "sweep", name, "--for=condition=Complete", "--timeout=900s")
+        state = run.refresh().state
     finally:
         kubectl("delete", "sweep", name)
     assert state.last_snapshot_at
