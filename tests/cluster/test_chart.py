@@ -102,15 +102,15 @@ def test_an_upgrade_brings_the_new_schema(session_release, tmp_path):
     status = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]
     status["properties"]["addedLater"] = {"type": "string"}
     (chart / "files/sweeps.yaml").write_text(json.dumps(definition))
-    if release.get(CRD)["metadata"].get("annotations", {}).get("meta.helm.sh/release-namespace") != release.namespace:
-        assert "does not upgrade it" in release.install(chart=chart)
+    owner = release.get(CRD)["metadata"].get("annotations", {}).get("meta.helm.sh/release-namespace")
+    notes = release.install(chart=chart)
+    if owner != release.namespace:
+        assert "does not upgrade it" in notes
         assert "addedLater" not in json.dumps(release.get(CRD)["spec"])
-        release.install({"crd": "always"}, "--take-ownership", "--force-conflicts")
-    try:
-        release.install(chart=chart)
-        assert "addedLater" in json.dumps(release.get(CRD)["spec"])
-    finally:
-        release.install()
+        release.install({"crd": "always"}, "--take-ownership", "--force-conflicts", chart=chart)
+    assert "addedLater" in json.dumps(release.get(CRD)["spec"])
+    release.install()
+    assert "addedLater" not in json.dumps(release.get(CRD)["spec"])
 
 
 def add_secret(namespace, name, access):
@@ -152,16 +152,16 @@ def test_a_list_of_namespaces_is_served_and_kept_apart_in_an_outside_store(clust
         assert S3Store.open(address, own_keys).keys("")
         neighbour = f"teams/{namespace.namespace}-2"
         S3Store.open("s3://rlsweep", access).put(f"{neighbour}/result", b"theirs")
-        bucket = S3Store.open("s3://rlsweep", own_keys)
-        for attempt in (
-            lambda: bucket.keys(""),
-            lambda: bucket.keys(neighbour),
-            lambda: bucket.get(f"{neighbour}/result"),
-            lambda: bucket.put(f"{neighbour}/result", b"mine"),
-            lambda: bucket.delete([f"{neighbour}/result"]),
-        ):
-            with pytest.raises(StoreError, match="refused"):
-                attempt()
+    for attempt in (
+        lambda bucket: bucket.keys(""),
+        lambda bucket: bucket.keys(neighbour),
+        lambda bucket: bucket.get(f"{neighbour}/result"),
+        lambda bucket: bucket.put(f"{neighbour}/result", b""),
+        lambda bucket: bucket.delete([f"{neighbour}/result"]),
+    ):
+        # MinIO may reset a connection that it refuses, and that ends a port-forward.
+        with session_release.access() as access, pytest.raises(StoreError, match="refused"):
+            attempt(S3Store.open("s3://rlsweep", replace(own_keys, endpoint=access.endpoint)))
 
 
 def test_the_whole_cluster_is_served(cluster, namespace):
