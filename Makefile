@@ -28,7 +28,7 @@ dashboards: dev
 # Pins what $(VENV) holds now. torch loses its `+cpu`, so that the pin also matches the CUDA build.
 constraints:
 	{ echo '# The versions that the images and the tests use. Written by `make constraints`.'; \
-	  $(BIN)/pip freeze --all --exclude-editable --exclude pip | sed 's/+.*//'; } >constraints.txt
+	  $(BIN)/pip list --format=freeze --exclude-editable --exclude pip | sed 's/+.*//'; } >constraints.txt
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
