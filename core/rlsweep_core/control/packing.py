@@ -14,6 +14,8 @@ OPEN_SECONDS = 600
 """How long a worker takes new trials: short ones share its start, and long ones go back through the cluster's queue."""
 RENEW_SECONDS = 20
 """How often an idle worker is told to stay. Without that it leaves."""
+YIELD_SECONDS = 60
+"""How long an idle worker stays while another cannot start, which may be waiting for this very GPU."""
 BLOCKED_SECONDS = 10
 """The wait between tries while workers cannot run anything."""
 LOOKAHEAD = 256
@@ -40,22 +42,23 @@ def place(state: State, placement: Placement, now: float, *, hold: bool) -> Iter
             yield Ordered(worker.number, packs[worker.number].added, now)
     for pack in fresh:
         yield Ordered(state.last_worker + 1, pack.added, now)
+    starved = any(not worker.writer and now - worker.ordered_at > YIELD_SECONDS for worker in serving)
     for worker in serving:
-        yield from _idle(state, worker, now)
+        yield from _idle(state, worker, now, needed_elsewhere=starved or bool(state.waiting))
 
 
 def _has_unwanted(state: State, worker: Worker) -> bool:
     return any(not leg.cancelled and not state.trials[name].wanted for name, leg in worker.legs.items())
 
 
-def _idle(state: State, worker: Worker, now: float) -> Iterator[Event]:
+def _idle(state: State, worker: Worker, now: float, *, needed_elsewhere: bool) -> Iterator[Event]:
     if any(worker.writer or not leg.cancelled for leg in worker.legs.values()):
         return
     between_rounds = state.population and any(
         state.trials[name].state in (TrialState.PAUSED, TrialState.DIVERGED) for name in worker.parked
     )
     round_goes_on = state.counts[TrialState.RUNNING] + state.counts[TrialState.PENDING] > 0
-    if state.waiting or not (between_rounds and round_goes_on):
+    if needed_elsewhere or not (between_rounds and round_goes_on):
         yield Dismissed(worker.number)
     elif now - worker.ordered_at > RENEW_SECONDS:
         yield Ordered(worker.number, [], now)
