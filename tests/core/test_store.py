@@ -5,6 +5,7 @@ import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -55,6 +56,12 @@ def test_a_large_file_makes_the_round_trip(store, tmp_path):
     store.put("large", tmp_path / "in")
     store.download("large", tmp_path / "out")
     assert (tmp_path / "out").read_bytes() == data
+
+
+def test_a_full_disk_at_the_reader_is_not_blamed_on_the_store(store):
+    store.put("key", bytes(1 << 17))
+    with pytest.raises(OSError, match="No space left"):
+        store.download("key", Path("/dev/full"))
 
 
 def test_a_listing_goes_past_one_page(store):

@@ -80,6 +80,10 @@ class Leg:
     cancelled: bool = False
     """It stays in the order until the worker has saved and released it."""
 
+    @property
+    def start(self) -> int:
+        return self.resume.step if self.resume else 0
+
 
 @dataclass(frozen=True)
 class Briefing:

@@ -34,7 +34,8 @@ class Store(ABC):
         """Raises `Damaged` for an object longer than `limit`, so that no writer can exhaust a reader's memory."""
 
     @abstractmethod
-    def download(self, key: str, path: Path) -> None: ...
+    def download(self, key: str, path: Path) -> None:
+        """Raises `OSError` where it is `path` that cannot be written, as waiting for the store would not help."""
 
     @abstractmethod
     def keys(self, folder: str) -> list[str]:

@@ -44,7 +44,9 @@ class DirectoryStore(Store):
 
     def download(self, key: str, path: Path) -> None:
         with self._translating(reading=key):
-            shutil.copyfile(self.root / checked(key), path)
+            source = (self.root / checked(key)).open("rb")
+        with source, path.open("wb") as file:
+            shutil.copyfileobj(source, file)
 
     def keys(self, folder: str) -> list[str]:
         def complain(error: OSError) -> None:

@@ -1,6 +1,5 @@
 import io
 import os
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -108,8 +107,12 @@ class S3Store(Store):
             return response.read() if data is None else data
 
     def download(self, key: str, path: Path) -> None:
-        with self._reading(key) as response, path.open("wb") as file:
-            shutil.copyfileobj(response, file)
+        def pieces() -> Iterator[bytes]:
+            with self._reading(key) as response:
+                yield from response.stream()
+
+        with path.open("wb") as file:
+            file.writelines(pieces())
 
     def keys(self, folder: str) -> list[str]:
         prefix = f"{self._prefix}{checked(folder)}/" if folder else self._prefix

@@ -49,9 +49,10 @@ class LaneAssignment:
         self.trial, self.seed, self.parameters = leg.trial, leg.seed, leg.parameters
         self.unit, self.metric = ticket.briefing.unit, ticket.briefing.metric
         self.budget, self.until = leg.budget, leg.until
-        self.start = leg.resume.step if leg.resume else 0
+        self.start = leg.start
         self.snapshot, self.donor = ticket.snapshot, ticket.donor
         self.ended = False
+        self._kept: Files | None = None
         self._id, self._send, self._stopped, self._out = leg.id, send, stopped, out
         self._every = ticket.briefing.snapshot_every or max(1, leg.budget // DEFAULT_MILESTONES)
         self._saved_step, self._saved_at = self.start, time.monotonic()
@@ -84,13 +85,17 @@ class LaneAssignment:
         self._record(Save(step, self._take(files), True, "finished"))
 
     def diverge(self, step: int, reason: str) -> None:
-        self._record(Save(step, outcome="diverged", message=reason))
+        self._record(Save(step, self._kept, outcome="diverged", message=reason))
 
     def fail(self, reason: str, files: Files | None = None) -> None:
         self._record(Save(files=self._take(files) if files else None, outcome="failed", message=reason))
 
-    def release(self) -> None:
-        self._record(Save(outcome="released"))
+    def keep(self, files: Files) -> None:
+        self._kept = self._take(files) or None
+
+    def release(self, *, leaving: bool = False) -> None:
+        """A worker that is `leaving` has time only for resume points."""
+        self._record(Save(files=None if leaving else self._kept, outcome="released"))
 
     def _at_milestone(self, step: int) -> bool:
         return step // self._every > self._saved_step // self._every

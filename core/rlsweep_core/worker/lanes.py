@@ -1,6 +1,7 @@
 """A worker's processes. They only compute: the supervisor fetches for them, and uploads while they go on."""
 
 import multiprocessing
+import os
 import signal
 import sys
 import threading
@@ -8,6 +9,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from typing import NoReturn
 
 from rlsweep_core.control.messages import Exit
 from rlsweep_core.errors import Blocked
@@ -64,14 +66,24 @@ class LaneProcess:
         self.legs = [ticket.leg.id for ticket in tickets]
         self._send(tickets)
 
-    def cancel(self, leg: int) -> None:
-        self._send(leg)
+    def cancel(self, legs: set[int]) -> None:
+        """In one message: hundreds would fill the pipe of a lane that is itself waiting to be heard."""
+        if held := legs.intersection(self.legs):
+            self._send(held)
+
+    @property
+    def alive(self) -> bool:
+        """Its pipe does not tell, as a process that it forked may hold that open."""
+        return self._process.is_alive()
 
     def receive(self) -> Iterator[Message]:
         try:
             for _ in range(DRAIN):
+                alive = self.alive
                 if not self.connection.poll():
-                    return
+                    if alive:
+                        return
+                    raise EOFError
                 if (message := self.connection.recv()) is None:
                     self.legs = []
                 else:
@@ -89,6 +101,13 @@ class LaneProcess:
     def _send(self, message: object) -> None:
         with suppress(OSError):  # `receive` tells how it died
             self.connection.send(message)
+
+
+def _die(code: Exit) -> NoReturn:
+    """At once. An ordinary exit would wait for the threads and processes that an environment has left running."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)
 
 
 class _LaneSide:
@@ -111,10 +130,10 @@ class _LaneSide:
                     self._run(message)
         except Blocked as error:
             print(error, file=sys.stderr)
-            sys.exit(Exit.BLOCKED)
-        except Exception as error:
+            _die(Exit.BLOCKED)
+        except BaseException as error:
             traceback.print_exc()
-            sys.exit(Exit.MEMORY if isinstance(error, MemoryError) else Exit.CRASHED)
+            _die(Exit.MEMORY if isinstance(error, MemoryError) else Exit.CRASHED)
 
     def _run(self, tickets: list[Ticket]) -> None:
         out = self._lane.scratch / "outgoing"
@@ -123,7 +142,7 @@ class _LaneSide:
         for leg in legs:
             if not leg.interrupted:
                 raise RuntimeError(f"The trainer left trial {leg.trial} unfinished.")
-            leg.release()
+            leg.release(leaving=bool(self._stop))
         self._send(None)
 
     def _send(self, message: object) -> None:
@@ -137,7 +156,7 @@ class _LaneSide:
         with self._lock:
             try:
                 while self._connection.poll():
-                    self._cancelled.add(self._connection.recv())
+                    self._cancelled |= self._connection.recv()
             except (EOFError, OSError):
                 self._stop.set()
         return bool(self._stop) or leg in self._cancelled

@@ -35,16 +35,15 @@ class Parcel:
 class Outbox:
     """It tries for as long as the store is away. Leaving its context waits until all has been sent."""
 
-    def __init__(self, store: Store, writer: str, greeting: Report) -> None:
+    def __init__(self, store: Store, writer: str) -> None:
         self.store, self.writer = store, writer
-        self._greeting = greeting
         self._parcels: list[Parcel] = []
         self._bytes = 0
         self._live: Live | None = None
         self._hurried = self._closed = False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._serve, daemon=True)
-        self._reports = 0
+        self._reports = 1  # after the greeting
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -76,7 +75,6 @@ class Outbox:
 
     def _serve(self) -> None:
         try:
-            self._report(self._greeting)
             while self._send():
                 time.sleep(self.store.pace)
         except BaseException:
@@ -93,14 +91,11 @@ class Outbox:
             self._changed.notify_all()
         self.store.each(lambda item: self._put(*item), [item for parcel in parcels for item in parcel.objects.items()])
         if records := [parcel.record for parcel in parcels if parcel.record]:
-            self._report(Report(records))
+            self._put(layout.report(self.writer, self._reports), encode(Report(records)))
+            self._reports += 1
         if live and not closed:
             self._put(layout.live(self.writer), encode(live))
         return not closed
-
-    def _report(self, report: Report) -> None:
-        self._put(layout.report(self.writer, self._reports), encode(report))
-        self._reports += 1
 
     def _put(self, key: str, data: bytes | Path) -> None:
         for attempt in range(sys.maxsize):

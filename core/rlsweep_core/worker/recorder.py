@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from rlsweep_core.control.messages import Briefing, Leg, Progress, Record, shorten
-from rlsweep_core.errors import Damaged
+from rlsweep_core.errors import Blocked, Damaged
 from rlsweep_core.reading import read_history
 from rlsweep_core.scores import Curve, Row, decode_rows, encode_rows
 from rlsweep_core.store import blobs, layout
@@ -27,7 +27,7 @@ class Recorder:
         self.leg, self._briefing, self._outbox = leg, briefing, outbox
         self.folder = scratch / f"leg-{leg.id}"
         self.ended = False
-        self.start = self.step = leg.resume.step if leg.resume else 0
+        self.start = self.step = leg.start
         self.started_at = self._recorded_at = self._flushed_at = time.monotonic()
         self._parent = leg.resume.id if leg.resume else None
         self._seconds = leg.resume.seconds if leg.resume else 0
@@ -47,25 +47,27 @@ class Recorder:
         """Get what the leg starts from. If that is damaged, end the leg. After a `StoreError`, call it again."""
         store, leg = self._outbox.store, self.leg
         try:
-            rows = read_history(store, leg.resume)
             snapshot = self._restore(self._saved, "snapshot")
+            self._adopt(read_history(store, leg.resume))
         except Damaged as error:
             self.record(Save(outcome="damaged", message=f"The snapshot at step {self.step} was passed over: {error}."))
             return None
         try:
             donor = self._restore(leg.donor, "donor")
         except Damaged as error:
-            self._adopt(rows)
             self.record(Save(outcome="failed", message=f"The snapshot to start from is damaged: {error}."))
             return None
-        self._adopt(rows)
         self.started_at = self._recorded_at = time.monotonic()
         return Ticket(leg, self._briefing, snapshot, donor)
 
     def _restore(self, snapshot: Snapshot | None, name: str) -> Path | None:
         if not snapshot:
             return None
-        blobs.restore(self._outbox.store, snapshot, self.folder / name)
+        try:
+            blobs.restore(self._outbox.store, snapshot, self.folder / name)
+        except OSError as error:
+            advice = "Give workers more disk space, or lower trialsPerJob."
+            raise Blocked(f"A snapshot cannot be written to {self.folder}: {error.strerror}. {advice}") from None
         return self.folder / name
 
     def _adopt(self, rows: list[Row]) -> None:
@@ -131,7 +133,7 @@ class Recorder:
         name, parcel = self._name(), Parcel()
         folder = f"{layout.data(self._outbox.writer, self.leg.trial)}/{name}"
         # These two say only that the leg is over: the trial goes on from an earlier record.
-        empty = save.outcome in ("released", "damaged")
+        empty = save.outcome in ("released", "damaged") and not save.files
         history, rows = ((), "") if empty else self._history(f"{folder}-history.json", parcel)
         parcel.record = Record(
             id=f"{self._outbox.writer}/{name}",

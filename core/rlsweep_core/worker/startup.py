@@ -10,11 +10,13 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TypeVar
 
 from rlsweep_core.control.messages import Briefing, Exit, Order, Report
 from rlsweep_core.errors import Blocked, InvalidInput, StoreError
 from rlsweep_core.programs import provenance, workspace
 from rlsweep_core.store import layout, open_store
+from rlsweep_core.store.codec import encode
 from rlsweep_core.training import Lane, Runner
 from rlsweep_core.worker.lanes import LaneDied, LaneProcess, StopFlag
 from rlsweep_core.worker.orders import Orders
@@ -22,6 +24,8 @@ from rlsweep_core.worker.outbox import Outbox
 from rlsweep_core.worker.supervisor import Supervisor
 
 CONNECT_SECONDS = 15
+
+T = TypeVar("T")
 
 
 def main(build: Callable[[Briefing], Runner]) -> int:
@@ -61,8 +65,9 @@ def _work(arguments: argparse.Namespace, build: Callable[[Briefing], Runner], st
         return Exit.INTERRUPTED
     workspace.enter(order.briefing.trainer, store, scratch)
     runner = build(order.briefing)
-    host = provenance.describe()
     writer = layout.writer(arguments.worker, secrets.token_hex(4))
+    # A worker that cannot write says so now, instead of holding a GPU for results that nobody gets.
+    _patiently(lambda: store.put(layout.report(writer, 0), encode(Report(host=provenance.describe()))))
     gpus, cpus = arguments.gpu, max(1, arguments.cpus // arguments.lanes)
     lanes: list[LaneProcess] = []
     for index in range(arguments.lanes):
@@ -70,21 +75,25 @@ def _work(arguments: argparse.Namespace, build: Callable[[Briefing], Runner], st
         lanes.append(LaneProcess(runner, lane, stop, lanes))
     # Threads start only now: a lane forked beside one could inherit a held lock.
     with ExitStack() as stack:
-        outbox = stack.enter_context(Outbox(store, writer, Report(host=host)))
+        outbox = stack.enter_context(Outbox(store, writer))
         for process in lanes:
             stack.callback(process.close)
         return Supervisor(orders, order, runner, lanes, outbox, scratch, stop, arguments.parent).run()
 
 
 def _first_order(orders: Orders, stop: StopFlag) -> Order | None:
+    while not (stop or orders.dismissed):
+        if order := _patiently(orders.poll):
+            return order
+    return None
+
+
+def _patiently(request: Callable[[], T]) -> T:
     deadline = time.monotonic() + CONNECT_SECONDS
-    while not stop:
+    while True:
         try:
-            order = orders.poll()
-            if order or orders.dismissed:
-                return order
+            return request()
         except StoreError as error:
             if error.reason != "StoreUnreachable" or time.monotonic() > deadline:
                 raise
             time.sleep(1)
-    return None

@@ -59,6 +59,13 @@ class Supervisor:
         self._follow(first)
 
     def run(self) -> Exit:
+        try:
+            return self._serve()
+        finally:
+            for recorder in self._running.values():  # after a crash, the last output is what explains it
+                recorder.flush_output()
+
+    def _serve(self) -> Exit:
         while True:
             now = time.monotonic()
             if self._orders.dismissed or (self._parent and os.getppid() != self._parent):
@@ -94,19 +101,16 @@ class Supervisor:
             if leg.id not in self._known:
                 self._queued[leg.id] = Recorder(leg, order.briefing, self._outbox, self._scratch)
                 self._batches[leg.id] = self._runner.batch(leg.parameters)
-            if leg.cancelled and leg.id not in self._cancelled:
-                self._cancel(leg.id)
-        self._known = listed
-        self._cancelled &= listed
+        cancelled = {leg.id for leg in order.legs if leg.cancelled}
+        self._cancel(cancelled - self._cancelled)
+        self._known, self._cancelled = listed, cancelled
         self._paused &= listed
 
-    def _cancel(self, leg: int) -> None:
-        self._cancelled.add(leg)
-        if leg in self._queued:
+    def _cancel(self, legs: set[int]) -> None:
+        for leg in legs.intersection(self._queued):
             self._dequeue(leg).record(Save(outcome="released"))
         for lane in self._lanes:
-            if leg in lane.legs:
-                lane.cancel(leg)
+            lane.cancel(legs)
 
     def _dequeue(self, leg: int) -> Recorder:
         del self._batches[leg]
@@ -138,7 +142,7 @@ class Supervisor:
     def _listen(self, seconds: float) -> None:
         ready = wait([lane.connection for lane in self._lanes], seconds)
         for lane in self._lanes:
-            if lane.connection in ready:
+            if lane.connection in ready or not lane.alive:
                 batch = lane.legs
                 for leg, message in lane.receive():
                     self._hear(self._running[leg], message)
