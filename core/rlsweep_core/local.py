@@ -171,6 +171,8 @@ class _Processes:
     def _sighting(self, number: int, code: int | None) -> Sighting:
         if code is None:
             return Sighting()
+        if (number, signal.SIGKILL) in self._signalled and code == -signal.SIGKILL:
+            return Sighting("disrupted")
         with self._output(number).open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - OUTPUT_BYTES))
             output = file.read().decode(errors="replace").strip()

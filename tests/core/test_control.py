@@ -13,7 +13,8 @@ from rlsweep_core.reading import StoredSweep
 from rlsweep_core.store import layout
 from rlsweep_core.store.blobs import Blob
 from rlsweep_core.store.codec import encode
-from tests.support.simulation import Crash, Simulation, drift, outcome
+from tests.support.searches import PBT
+from tests.support.simulation import Crash, Pod, Simulation, drift, outcome
 
 
 def grid(size=4, **more):
@@ -248,7 +249,15 @@ def test_a_damaged_snapshot_gives_way_to_the_one_before(harm):
 
 
 @pytest.mark.parametrize(
-    "key", ["format.json", "../other/format.json", "workers/000002-aa/t/x", "workers/{writer}/../../format.json"]
+    "key",
+    [
+        "format.json",
+        "../other/format.json",
+        "workers/000002-aa/t/x",
+        "workers/{writer}/../../format.json",
+        pytest.param("workers/{writer}/t", id="a folder"),
+        pytest.param("workers/{writer}/t/" + "1" * 300, id="too long to delete"),
+    ],
 )
 def test_a_record_cannot_name_data_outside_its_writers_prefix(key):
     simulation = Simulation(grid(1))
@@ -272,3 +281,68 @@ def test_the_values_of_pod_variables_are_never_stored():
     simulation.run()
     assert not [key for key, data in simulation.store.objects.items() if b"hunter2" in data]
     assert simulation.controllers[0].spec.pod["env"][0]["value"] == "hunter2"
+
+
+def test_what_a_worker_uploaded_and_never_reported_is_deleted():
+    simulation = Simulation(grid(1))
+    ticked(simulation, 4)
+    (pod,) = simulation.jobs[1]
+    simulation.store.put(*pod.writes[0])
+    pod.ended = "disrupted"
+    assert pod.writes[0][0].startswith("workers/")
+    assert set(simulation.run().state.references) == set(simulation.store.keys("workers"))
+
+
+def test_saving_at_the_same_step_before_each_crash_is_no_progress(monkeypatch):
+    def save_and_crash(pod, number):
+        leg, step, _ = pod.legs[number]
+        if getattr(pod, "saved", False):
+            raise Crash("crashed")
+        pod.saved = True
+        leg.save(step, {"weight": b"0.0"})
+
+    monkeypatch.setattr(Pod, "_iterate", save_and_crash)
+    trial = by_x(Simulation(grid(1)).run(ticks=100))[0]
+    assert (trial.state, trial.attempts) == ("Failed", 3)
+
+
+def test_a_crash_splits_the_pack_even_if_earlier_trials_finished_on_that_worker():
+    learn = breaking(Crash("crashed"), lambda x, step: x == 5)
+    simulation = Simulation(grid(8, parallelism=1, trialsPerJob=4), learn)
+    while len(simulation.started) < 2:
+        simulation.tick()
+    assert packs(simulation) == [2]
+
+
+def test_a_working_trial_that_is_disrupted_among_failing_ones_goes_on():
+    spec = grid(60, trialsPerJob=1, retries=0, steps=1000)
+    simulation = Simulation(spec, breaking(ValueError("no"), lambda x, step: x != 1))
+    while ticked(simulation, 1).state.counts["Failed"] < 6:
+        pass
+    simulation.edit({**spec, "suspend": True})
+    assert simulation.run().status().phase == "Suspended"
+    simulation.edit(spec)
+    assert by_x(simulation.run())[1].state == "Succeeded"
+
+
+def test_what_the_old_trainer_reports_after_an_edit_is_not_accepted():
+    simulation = Simulation(grid(1, steps=10, trainer={"command": ["old"]}), lambda *_: (1, 1))
+    while not simulation.iterations:
+        simulation.tick()
+    simulation.jobs[1][0].tick()
+    simulation.edit(grid(1, steps=10, trainer={"command": ["new"]}))
+    simulation.learn = lambda *_: (2, 2)
+    assert by_x(simulation.run())[0].score == 2
+
+
+def test_a_population_ends_on_a_cluster_with_room_for_one_of_its_workers(monkeypatch):
+    spec = {"parameters": {"x": {"uniform": [0, 1]}}, "samples": 4, "steps": 60, "trialsPerJob": 2, "scheduler": PBT}
+    expected = outcome(Simulation(spec).run())
+    simulation, tick = Simulation(spec), Pod.tick
+
+    def tick_if_placed(pod):
+        if pod.stopping or pod is simulation.jobs[min(simulation.jobs)][0]:
+            tick(pod)
+
+    monkeypatch.setattr(Pod, "tick", tick_if_placed)
+    assert outcome(simulation.run(ticks=1000)) == expected

@@ -19,7 +19,9 @@ def startable(state: State) -> Iterable[str]:
         return state.waiting
     planned = [trial for trial in state.trials.values() if not trial.left]
     probes = {planned[(len(planned) - 1) * probe // (PROBES - 1)].id for probe in range(PROBES)}
-    return [name for name in state.waiting if name in probes or state.trials[name].failures]
+    # One that had begun to work goes on, or a disruption could turn it into a trial that was never tried.
+    waiting = (state.trials[name] for name in state.waiting)
+    return [trial.id for trial in waiting if trial.id in probes or trial.failures or trial.records]
 
 
 def tripped(state: State) -> bool:

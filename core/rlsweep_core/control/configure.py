@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rlsweep_core.control.events import Added, Configured, Dismissed, Edited, Event
+from rlsweep_core.control.events import Added, Configured, Edited, Ended, Event
 from rlsweep_core.control.state import State
 from rlsweep_core.errors import InvalidInput, Problem
 from rlsweep_core.plan import Plan
@@ -30,8 +30,8 @@ def changes(state: State, spec: SweepSpec, plan: Plan | None, scheduler: Schedul
     """`plan` is None where it is the same as before."""
     metric, goal = (plan.metric, plan.goal) if plan else (state.metric, state.goal)
     if state.spec and what_runs(spec) != what_runs(SweepSpec.model_validate(state.spec)):
-        # A worker builds its trainer once, so it would go on running the old one.
-        yield from [Dismissed(number) for number in state.workers]
+        # A worker builds its trainer once, so nothing more of what these report may be accepted.
+        yield from [Ended(number, now) for number in state.workers]
     yield Configured(spec.redacted().to_dict(), metric, goal, now)
     if plan is None or spec.sampler.tpe is not None:
         return

@@ -8,11 +8,9 @@ from rlsweep_core.control.messages import Record, shorten
 from rlsweep_core.control.observation import Mail, Observation, Placement, Sighting
 from rlsweep_core.control.state import State, Worker
 from rlsweep_core.control.trial import Trial
-from rlsweep_core.errors import Damaged
 from rlsweep_core.schedulers.base import Scheduler
 from rlsweep_core.spec.model import SweepSpec
 from rlsweep_core.store import layout
-from rlsweep_core.store.base import checked
 
 
 def decide(
@@ -88,14 +86,7 @@ def _follows(state: State, worker: Worker, record: Record) -> bool:
     if record.outcome == "finished" and record.snapshot is None:
         return False
     inherited = {blob for kept in trial.records for blob in kept.blobs()}
-    return all(blob in inherited or owns(str(worker.writer), blob.key) for blob in record.blobs())
-
-
-def owns(writer: str, key: str) -> bool:
-    try:
-        return checked(key).startswith(layout.data(writer, ""))
-    except Damaged:
-        return False
+    return all(blob in inherited or layout.owns(str(worker.writer), blob.key) for blob in record.blobs())
 
 
 def _accept(spec: SweepSpec, state: State, record: Record, now: float) -> Iterator[Event]:
@@ -124,9 +115,15 @@ def _end(spec: SweepSpec, state: State, worker: Worker, sighting: Sighting, now:
         message = f"Ran out of memory. Raise resources.limits.memory. {message}".strip()
     if cause == "blocked" or worker.writer is None:
         yield events.Ended(worker.number, now, blocked=shorten(message or "The worker ended before it had started."))
-    elif len(legs) > 1 and (cause == "memory" or not worker.progressed):
+    elif len(legs) > 1 and (cause == "memory" or not _advanced(state, worker)):
         yield events.Ended(worker.number, now, pack_limit=len(legs) // 2, out_of_memory=cause == "memory")
     else:
         yield events.Ended(worker.number, now)
         if legs and not worker.progressed:
             yield from _charge(spec, state.trials[legs[0]], message or "The worker crashed.")
+
+
+def _advanced(state: State, worker: Worker) -> bool:
+    """Whether a leg that it still holds has saved. Legs that ended before do not show that this pack can run."""
+    points = ((leg, state.trials[name].resume_point) for name, leg in worker.legs.items())
+    return any(point and point.step > leg.start for leg, point in points)

@@ -136,7 +136,7 @@ def _accepted(event: events.Accepted, state: State) -> None:
         if record.outcome == "damaged":
             del trial.records[-1:]
             trial.roll_back()
-        elif record.outcome != "released":
+        elif record.outcome != "released" or record.snapshot:
             reached = leg.until if record.outcome == "finished" else leg.after
             trial.scores.update(record.scores)
             trial.records.append(replace(record, scores={}, reached=reached))
@@ -152,7 +152,9 @@ def _accepted(event: events.Accepted, state: State) -> None:
             if leg.until < leg.budget:
                 worker.parked.append(trial.id)
     if record.resumable or record.outcome == "diverged":
-        worker.progressed = state.reported = True
+        state.reported = True
+        # Saving again where it started is no progress, or a program that then crashes would be free to for ever.
+        worker.progressed |= record.outcome is not None or record.step > leg.start
     if record.resumable and record.snapshot:
         state.last_snapshot_at = event.at
     state.blocked = None
@@ -191,6 +193,8 @@ def _ended(event: events.Ended, state: State) -> None:
     if worker.writer and worker.joined_at is not None:
         state.gpu_seconds += worker.gpus * max(0, event.at - worker.joined_at)
         state.garbage.append(layout.live(worker.writer))
+        if worker.legs:
+            state.cut_short.append(worker.writer)
     if event.out_of_memory:
         state.pack_limit = event.pack_limit
     state.disruptions += event.disrupted

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from rlsweep_core.control.decide import owns
 from rlsweep_core.control.messages import Briefing, Order, Report
 from rlsweep_core.control.observation import Mail
 from rlsweep_core.control.state import State
@@ -24,17 +23,16 @@ class Mailbox:
                 self._orders[worker].append(key)
 
     def collect(self) -> list[Mail]:
-        def read(name: tuple[int, str, int]) -> Mail:
+        def read(name: tuple[int, str, int]) -> Mail | None:
             try:
                 return Mail(*name, decode(Report, self._store.get(layout.report(*name[1:]), limit=MAX_REPORT)))
             except Damaged:
                 return Mail(*name, None)
+            except NotFound:  # journalled and deleted by another controller
+                return None
 
         names = [name for key in self._store.keys(layout.INBOX) if (name := layout.parse_report(key))]
-        try:
-            return self._store.each(read, names)
-        except NotFound:  # deleted by a controller that is being replaced
-            return self.collect()
+        return [mail for mail in self._store.each(read, names) if mail]
 
     def unpublished(self, state: State) -> list[int]:
         return [
@@ -53,12 +51,15 @@ class Mailbox:
         self._store.each(write, workers)
 
     def spent(self, state: State, mail: Sequence[Mail]) -> Iterator[str]:
-        """The keys that have served their purpose. The caller deletes them."""
+        """The keys that may have served their purpose. The caller deletes those that the state does not name."""
+        while state.cut_short:
+            writer = state.cut_short.pop()
+            yield from (key for key in self._store.keys(f"{layout.WORKERS}/{writer}") if layout.owns(writer, key))
         for item in mail:
             worker = state.workers.get(item.worker)
             early = worker and worker.writer in (None, item.writer) and item.number > worker.report
             if not early:
-                yield from _leftovers(state, item)
+                yield from _contents(item)
                 if worker is None or worker.writer != item.writer:
                     yield layout.live(item.writer)
         for number, keys in list(self._orders.items()):
@@ -70,8 +71,7 @@ class Mailbox:
                 del keys[:-2]
 
 
-def _leftovers(state: State, mail: Mail) -> Iterator[str]:
-    """A report, and the data of those of its records that were not accepted."""
+def _contents(mail: Mail) -> Iterator[str]:
     for record in mail.report.records if mail.report else ():
-        yield from (b.key for b in record.blobs() if b.key not in state.references and owns(mail.writer, b.key))
+        yield from (blob.key for blob in record.blobs() if layout.owns(mail.writer, blob.key))
     yield layout.report(mail.writer, mail.number)

@@ -85,6 +85,8 @@ class State:
         self.stored_bytes = 0
         self.garbage: list[str] = []
         """Keys that nothing names any more, for the controller to delete."""
+        self.cut_short: list[str] = []
+        """Writers that ended in the middle of a leg, and may have left data that no report names."""
         self.changed: set[str] = set()
         """The trials touched since the controller last looked."""
         self.hold([blob for source in (self.sources or {}).values() for blob in source.snapshot.values()], 1)

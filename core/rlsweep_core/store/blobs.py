@@ -3,6 +3,9 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from rlsweep_core.errors import Damaged, NotFound
 from rlsweep_core.store.base import Store, checked
@@ -12,7 +15,7 @@ from rlsweep_core.store.base import Store, checked
 class Blob:
     key: str
     digest: str
-    size: int
+    size: Annotated[int, Field(ge=0, le=5 << 40)]
 
 
 Snapshot = dict[str, Blob]

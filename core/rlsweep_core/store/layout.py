@@ -11,10 +11,12 @@ CHECKPOINTS = "checkpoints"
 ORDERS = "orders"
 INBOX = "inbox"
 LIVE = "live"
+WORKERS = "workers"
 SOURCES = "sources"
 CODE = "code"
 
 _REPORT = re.compile(rf"{INBOX}/((\d{{1,9}})-[a-z0-9]{{1,32}})-(\d{{1,9}})\.json")
+_DATA = re.compile(rf"{WORKERS}/([^/]+)/[\w-]{{1,200}}/\d[\w.-]{{0,200}}", re.ASCII)
 _ORDER = re.compile(rf"{ORDERS}/(\d{{1,9}})/\d+\.json")
 
 
@@ -48,7 +50,13 @@ def live(writer: str) -> str:
 
 
 def data(writer: str, trial: str) -> str:
-    return f"workers/{writer}/{trial}"
+    return f"{WORKERS}/{writer}/{trial}"
+
+
+def owns(writer: str, key: str) -> bool:
+    """Whether a key is a writer's own data, and one that every store can delete."""
+    match = _DATA.fullmatch(key)
+    return match is not None and match[1] == writer
 
 
 def logs(writer: str, trial: str) -> str:
