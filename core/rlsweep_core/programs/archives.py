@@ -47,19 +47,27 @@ def extract(archive: Path, folder: Path) -> None:
             members = tar.getmembers()
             _check(members)
             folder.mkdir(parents=True, exist_ok=True)
-            tar.extractall(folder, members, filter="data")
+            for member in members:
+                member.mode = member.mode & 0o755 | (0o700 if member.isdir() else 0o600)
+                member.uid, member.gid, member.uname, member.gname = os.getuid(), os.getgid(), "", ""
+            # Debian 12's Python has no filters, so nothing here relies on one.
+            tar.extraction_filter = lambda member, _: member
+            tar.extractall(folder, members)
     except (tarfile.TarError, EOFError, KeyError) as error:
         raise Damaged(f"{archive.name} cannot be unpacked: {error}") from None
 
 
 def _check(members: list[tarfile.TarInfo]) -> None:
-    """Refuse what `write` never makes. Most Pythons' `data` filter can be led astray by a path through a link."""
+    """Refuse what `write` never makes. No path passes through a link, so none can lead a write astray."""
     links = {PurePosixPath(member.name) for member in members if member.issym()}
     seen = set()
     for member in members:
         path = PurePosixPath(member.name)
         used = [path, PurePosixPath(member.linkname)] if member.islnk() else [path]
         astray = any(name.is_absolute() or ".." in name.parts or not links.isdisjoint(name.parents) for name in used)
-        if astray or path in seen or not links.isdisjoint(used[1:]):
+        if member.issym():
+            target = os.path.normpath(path.parent / member.linkname)
+            astray |= target.partition("/")[0] in ("", "..")
+        if astray or member.isdev() or path in seen or not links.isdisjoint(used[1:]):
             raise tarfile.TarError(f"{member.name!r} could lead out of its folder")
         seen.add(path)
