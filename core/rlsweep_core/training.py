@@ -87,6 +87,9 @@ class Assignment(Protocol):
     def fail(self, reason: str, files: Files | None = None) -> None:
         """End the leg with an error of its own, which costs a retry. `files` are kept, but never resumed from."""
 
+    def keep(self, files: Files) -> None:
+        """Files to store, but never resume from, if the leg now diverges or its trial has been stopped."""
+
 
 @dataclass(frozen=True)
 class Lane:

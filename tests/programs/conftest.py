@@ -17,7 +17,7 @@ class ProgramLeg(Leg):
         )
 
     def fail(self, reason, files=None):
-        self.save(-1, files or {})
+        self.keep(files or {})
         super().fail(reason)
 
 

@@ -66,6 +66,7 @@ def test_flags_leave_out_what_the_command_names():
     [
         ("{{gama}}", {"gamma": 1}, "Did you mean {{gamma}}?"),
         ("{{clip}}", {}, "pass it with trainer.flags"),
+        ("{{limit}}", {}, "{grid: [null]}"),
         ("{{steps}}", {"steps": 1}, "needs another name"),
         ("{{a}}", {"a": "\0"}, "NUL"),
     ],

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 
 from rlsweep_core.programs.metrics import Metrics
@@ -53,8 +55,18 @@ def test_csv(tmp_path, versions):
     assert read(tmp_path, "progress.csv", *versions, csv="*.csv", step="t") == TWO_ROWS
 
 
-def test_thousands_in_a_csv_file(tmp_path):
-    rows = read(tmp_path, "a.csv", 'step,return\n"1,000","-2,500.5"\n', csv="a.csv")
+@pytest.mark.parametrize(
+    "text",
+    [
+        'step,return\n"1,000","-2,500.5"\n',
+        "step;return\n1.000;-2.500,5\n",
+        "step;return\n1000;-2500.500\n",
+        "step\treturn\n1,000\t-2,500.5\n",
+        "step\treturn\n1.000\t-2500,5\n",
+    ],
+)
+def test_thousands_in_a_csv_file(tmp_path, text):
+    rows = read(tmp_path, "a.csv", text, csv="a.csv")
     assert rows == [{"step": 1000, "return": -2500.5}]
 
 
@@ -94,3 +106,35 @@ def test_tensorboard_tags_of_one_step_make_one_row(tmp_path):
     whole = (tmp_path / "whole").read_bytes()
     rows = read(tmp_path, "events.out.tfevents.1", whole[:20], whole[:50], whole[:-5])
     assert rows == [{"step": 1, "return": 1.5, "loss": 0.25}, {"step": 2, "return": 0}]
+
+
+def read_folders(tmp_path, metric, **folders):
+    """Each folder gets an event file of one name, with a time and a value of `loss`."""
+    from tensorboardX.proto.event_pb2 import Event
+    from tensorboardX.record_writer import RecordWriter
+
+    for name, (time, value) in folders.items():
+        (tmp_path / name).mkdir()
+        with closing(RecordWriter(str(tmp_path / name / "tfevents"))) as writer:
+            summary = {"value": [{"tag": "loss", "simple_value": value}]}
+            writer.write(Event(wall_time=time, step=10, summary=summary).SerializeToString())
+    leg = Leg({}, 10, metric=metric)
+    metrics = Metrics(leg, MetricSources(), tmp_path / "metrics.jsonl")
+    metrics.follow(tmp_path, [f"{name}/tfevents" for name in folders])
+    metrics.poll(final=True)
+    metrics.close()
+    return leg.rows, metrics.confusion
+
+
+def test_an_objective_in_two_folders_is_not_averaged(tmp_path):
+    _, confusion = read_folders(tmp_path, "loss", train=(1, 1), validation=(2, 5))
+    assert "objective.metric: validation/loss" in confusion
+
+
+def test_the_objective_can_name_its_folder(tmp_path):
+    found = read_folders(tmp_path, "validation/loss", train=(1, 1), validation=(2, 5))
+    assert found == ([{"step": 10, "loss": 1, "validation/loss": 5}], None)
+
+
+def test_a_copy_of_an_event_file_is_read_once(tmp_path):
+    assert read_folders(tmp_path, "loss", logs=(1, 3), copy=(1, 3)) == ([{"step": 10, "loss": 3}], None)

@@ -47,6 +47,10 @@ FAILURES = {
     "other names": ("""say '{"reward": 1, "loss": 2}'""", "objective 'return'. It reported: loss, reward."),
     "silence": ("true", "It reported nothing"),
     "not JSON": ("say \"{'return': 1}\"", "is not a JSON object: {'return': 1}"),
+    "steps in another unit": (
+        """say '{"step": 500, "return": 1}'; say '{"step": 1000, "return": 2}'; sleep 99""",
+        "with a budget of 10 it would be scored by its first value",
+    ),
     "no such command": (["no-such-program"], "'no-such-program' could not be started: No such file"),
     "unsplit command": (["python train.py"], "give each argument as an item"),
 }
@@ -90,7 +94,7 @@ def test_a_signalled_program_that_exits_0_is_not_finished_but_its_snapshot_count
     script = """trap 'echo saved >"$RLSWEEP_DIR/state"; snapshot 3; exit 0' TERM
         say '{"step": 3, "return": 1}'; while :; do sleep 0.05; done"""
     leg = program(SNAPSHOT + script, resumable=True)(interrupt_at=3)
-    assert (leg.outcome, list(leg.saves)) == (None, [3])
+    assert (leg.outcome, list(leg.saves)) == (None, [3, -1])
     assert unpacked(leg, files.KEPT, tmp_path) == {"state": "saved\n"}
 
 
@@ -145,6 +149,22 @@ def test_what_is_too_large_to_copy_can_still_be_read(program, source, monkeypatc
         (source / "data" / name).write_text(name)
     leg = program(f"[ -L data ] && cat data/* && {ONE}")()
     assert (leg.output, leg.files) == (b"abc", {})
+    assert "files in data/ were not read" in program("true")().reason
+
+
+def test_a_hidden_folder_is_the_trials_own(program, source):
+    (source / ".logs").mkdir()
+    leg = program("printf 'return\\n4\\n' >.logs/a.csv", metrics={"csv": "a.csv"})()
+    assert (leg.rows, list((source / ".logs").iterdir())) == ([{"step": 10, "return": 4}], [])
+
+
+def test_a_log_that_travels_in_the_snapshot_gives_no_row_twice(program, tmp_path):
+    script = """cp "$RLSWEEP_DIR/log.csv" . || echo step,return >log.csv
+        echo $RLSWEEP_UNTIL,7 >>log.csv; cp log.csv "$RLSWEEP_DIR" """
+    run = program(script, resumable=True, metrics={"csv": "log.csv"})
+    first = run(until=1, budget=2)
+    second = run(start=1, until=2, snapshot=first.write(tmp_path / "1"))
+    assert [row["step"] for row in first.rows + second.rows] == [1, 2]
 
 
 @pytest.mark.parametrize(("visible", "gpu", "given"), [(None, 1, "1"), ("4,GPU-b", 1, "GPU-b"), ("0", None, "")])

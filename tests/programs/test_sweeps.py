@@ -38,6 +38,26 @@ def test_the_resumable_example_pauses_without_a_trace(tmp_path):
     assert "Starting at iteration 7." in run.logs(run.best_trial())
 
 
+def test_stopped_and_diverged_trials_keep_their_files(tmp_path):
+    script = (
+        """echo {{x}} >model; echo '{"step": 1, "return": {{x}}}' >>"$RLSWEEP_METRICS"; [ {{x}} = 1 ] || sleep 60"""
+    )
+    sweep = rlsweep.Sweep(
+        "kept",
+        parameters={"x": rlsweep.Grid([9, 1, "NaN"])},
+        steps=4,
+        objective={"metric": "return", "goal": "minimize", "group_by": []},
+        scheduler={"asha": {"min_steps": 1, "reduction": 3}},
+        trainer={"command": ["sh", "-c", script], "concurrency": 3},
+        parallelism=1,
+    )
+    run = sweep.run(tmp_path / "out", progress=False)
+    folders = run.download(tmp_path / "files")
+    found = {(folders[each["trial"]] / "files/work/model").read_text(): each["state"] for each in run.trials()}
+    assert found == {"1\n": "Succeeded", "9\n": "Stopped", "NaN\n": "Diverged"}
+    assert len(run.history()) == 3
+
+
 def test_setup_installs_for_the_worker_alone(tmp_path, source):
     with zipfile.ZipFile("answer-1.2-py3-none-any.whl", "w") as wheel:
         wheel.writestr("answer.py", "import pydantic; from rlsweep import trial; trial.report(1, {'return': 42})")

@@ -65,6 +65,9 @@ class Leg:
     def fail(self, reason, files=None):
         self._end("failed", reason)
 
+    def keep(self, files):
+        self.save(-1, files)
+
     def _end(self, outcome, reason=""):
         assert self.outcome is None
         self.outcome, self.reason = outcome, reason

@@ -36,7 +36,9 @@ class Attempt:
         self._earlier_work = _part(leg.snapshot, files.WORK)
         self._last_output = b""
         self._saved_step = leg.start
-        self._signalled = self._timed_out = False
+        self._signalled = False
+        self._fault: str | None = None
+        """Why the program was ended, if that was for a fault of its own."""
         self._search_at = time.monotonic() + TICK_SECONDS
 
     def run(self) -> None:
@@ -88,13 +90,20 @@ class Attempt:
             if (now := time.monotonic()) < tick_at:
                 continue
             self._poll(now)
-            if not self._signalled and (self._leg.interrupted or now >= deadline):
-                self._signalled, self._timed_out = True, not self._leg.interrupted
+            if not self._signalled and self._must_end(now >= deadline):
+                self._signalled = True
                 keeper.signal(signal.SIGTERM)
-                kill_at = now + (HUNG_GRACE_SECONDS if self._timed_out else GRACE_SECONDS)
+                kill_at = now + (HUNG_GRACE_SECONDS if self._fault else GRACE_SECONDS)
             elif now >= kill_at:
                 keeper.signal(signal.SIGKILL)
             tick_at = now + TICK_SECONDS
+
+    def _must_end(self, overdue: bool) -> bool:
+        if self._leg.interrupted or self._metrics.diverged:
+            return True
+        late = f"The program was ended after {self._trainer.time_limit_seconds} s, its trainer.timeLimitSeconds."
+        self._fault = late if overdue else self._metrics.confusion
+        return self._fault is not None
 
     def _read_output(self) -> None:
         for _ in range(MAX_PIPE_READS):
@@ -126,7 +135,9 @@ class Attempt:
         self._read_output()
         self._search()
         self._metrics.poll()
-        if request.isdigit() and len(request) < 19 and int(request) >= self._leg.start:
+        if self._metrics.diverged or self._metrics.confusion:
+            self._leg.log(b"rlsweep: No snapshot was taken, as the trial cannot go on.\n")
+        elif request.isdigit() and len(request) < 19 and int(request) >= self._leg.start:
             # Rows that have no step yet would otherwise be lost to a restart.
             self._metrics.flush()
             reported = json.dumps(sorted(self._metrics.names)).encode()
@@ -149,36 +160,40 @@ class Attempt:
     def _conclude(self, code: int, kills_before: int) -> None:
         leg, metrics = self._leg, self._metrics
         # A signal to the whole machine may reach the program before this lane has passed one on.
-        stopped = leg.interrupted and not self._timed_out
+        stopped = leg.interrupted and not self._fault
         self._read_output()
-        if stopped:
-            return
         written = self._search()
-        reason = self._failure(code)
-        metrics.poll(final=reason is None)
+        if stopped:
+            leg.keep(self._pack(written))
+            return
+        reason = self._fault or _failure(code)
+        metrics.poll(final=reason is None and not self._signalled)
+        if metrics.diverged:
+            leg.keep(self._pack(written))
+            leg.report(*metrics.diverged)
+            return
         if (
             not self._signalled
             and code in (-signal.SIGKILL, 128 + signal.SIGKILL)
             and linux.memory_kills() > kills_before
         ):
             raise MemoryError(self._with_output("The program ran out of memory, and the kernel killed it."))
-        if reason := reason or metrics.lack():
+        if reason := reason or metrics.confusion or metrics.lack(self._station.work.oversized):
             metrics.flush()
             leg.fail(self._with_output(reason), self._pack(written))
         else:
             metrics.close()
             leg.finish(max(leg.until, metrics.furthest, self._saved_step), self._pack(written))
 
-    def _failure(self, code: int) -> str | None:
-        if self._timed_out:
-            return f"The program was ended after {self._trainer.time_limit_seconds} s, its trainer.timeLimitSeconds."
-        if code < 0:
-            return f"The program was killed by signal {-code} ({signal.strsignal(-code)})."
-        return f"The program exited with code {code}." if code else None
-
     def _with_output(self, reason: str) -> str:
         output = self._last_output.decode(errors="replace").strip()
         return f"{reason.strip()} Its last output:\n{output}" if output else reason.strip()
+
+
+def _failure(code: int) -> str | None:
+    if code < 0:
+        return f"The program was killed by signal {-code} ({signal.strsignal(-code)})."
+    return f"The program exited with code {code}." if code else None
 
 
 def _part(snapshot: Path | None, name: str) -> Path | None:

@@ -47,6 +47,7 @@ def _missing(name: str, parameters: Parameters) -> str:
     advice = (
         f"Did you mean {{{{{close[0]}}}}}?"
         if close
-        else "Add it to parameters. If only some trials have it, pass it with trainer.flags instead."
+        else "Add it to parameters; null counts as absent unless it is written {grid: [null]}. "
+        "If only some trials have it, pass it with trainer.flags instead."
     )
     return f"trainer.command uses {{{{{name}}}}}, but a trial has no such parameter. {advice}"

@@ -16,6 +16,7 @@ from rlsweep_core.programs.source import is_environment, is_sweep
 
 MAX_COPIED_FILES = 10_000
 MAX_COPIED_BYTES = 256 << 20
+TOOL_FOLDERS = (".git", ".cache", ".local")
 
 Stamp = tuple[int, ...]
 
@@ -50,6 +51,8 @@ class WorkingFolder:
     def __init__(self, source: Path, path: Path) -> None:
         self.path, self.source = path, source
         self._stamps: dict[str, Stamp] = {}
+        self.oversized: list[str] = []
+        """The folders that are linked for want of room."""
         self._copy()
 
     def written(self) -> list[str]:
@@ -67,22 +70,23 @@ class WorkingFolder:
                 remove(self.path / name)
 
     def _copy(self) -> None:
-        """Nearest and smallest first, so that it is deep data that goes over the limits."""
+        """Nearest and smallest first, and hidden folders last, so that it is deep data that goes over the limits."""
         self.path.mkdir()
-        files, size = 0, 0
-        queue = deque([(self.source, self.path)])
-        while queue:
+        files, size, self.oversized = 0, 0, []
+        visible, hidden = deque([(self.source, self.path)]), deque[tuple[Path, Path]]()
+        while queue := visible or hidden:
             source, target = queue.popleft()
             entries = _entries(source)
             if source != self.source and (entries is None or files + len(entries) > MAX_COPIED_FILES):
                 target.symlink_to(source)
+                self.oversized.append(f"{source.relative_to(self.source)}/")
                 continue
             target.mkdir(exist_ok=True)
             files += len(entries or ())
             for path, status in entries or ():
                 copied = stat.S_ISREG(status.st_mode) and size + status.st_size <= MAX_COPIED_BYTES
                 if stat.S_ISDIR(status.st_mode) and not self._is_shared(path):
-                    queue.append((path, target / path.name))
+                    (hidden if path.name.startswith(".") else queue).append((path, target / path.name))
                 elif copied and files <= MAX_COPIED_FILES and os.access(path, os.R_OK):
                     size += status.st_size
                     Path(shutil.copy2(path, target)).chmod(status.st_mode | stat.S_IWUSR)
@@ -94,7 +98,8 @@ class WorkingFolder:
         """Whether a folder is no part of the source: a volume, a tool's, or any of an image that has no WORKDIR."""
         return (
             folder.parent == Path("/")
-            or folder.name.startswith(".")
+            or folder.name in TOOL_FOLDERS
+            or os.access(folder / "CACHEDIR.TAG", os.F_OK)
             or os.path.ismount(folder)
             or self.path.is_relative_to(folder)
             or is_environment(folder)

@@ -2,8 +2,9 @@
 
 import difflib
 import heapq
+import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 
 from rlsweep_core.programs.folder import is_event_file
@@ -26,11 +27,21 @@ class Metrics:
         self.names: set[str] = set()
         self.furthest = self._step = leg.start
         """Of the objective alone, as other metrics may count their steps in another unit."""
+        self.diverged: tuple[int, Values] | None = None
+        """The step and row of a non-finite objective. Reporting it ends the leg, so it waits for the files."""
+        self.confusion: str | None = None
+        """Why the objective's values would make a false score."""
+        self._first: int | None = None
+        self._origins: dict[float, Path] = {}
+        """For each step of the objective, the folder of the event file that gave it."""
         self._stepped = self._fresh = False
         self._row: Values = {}
         self._complaint = ""
         self._json_lines = JsonLines(json_lines, self._complain)
         self._files: dict[Path, CsvFile | EventFile] = {}
+        # Shared, so that a file which is moved or copied, as into and out of a snapshot, is not read twice.
+        self._csv_rows: set[int] = set()
+        self._event_offsets: dict[tuple[str, bytes], int] = {}
         self._output = Lines()
 
     def follow(self, folder: Path, names: Iterable[str], source: Path | None = None) -> None:
@@ -39,10 +50,14 @@ class Metrics:
             is_csv = self._sources.csv and PurePath(name).match(self._sources.csv)
             if not (is_csv or is_event_file(name)) or (path := folder / name) in self._files:
                 continue
-            if path.is_file() and not path.is_symlink():  # a link is a second name, such as `latest`
-                self._files[path] = reader = (CsvFile if is_csv else EventFile)(path, self._complain)
-                if source and isinstance(reader, CsvFile):
+            if path.is_symlink() or not path.is_file():  # a link is a second name, such as `latest`
+                continue
+            if is_csv:
+                self._files[path] = reader = CsvFile(path, self._complain, self._csv_rows)
+                if source:
                     reader.pass_over(source / name)
+            else:
+                self._files[path] = EventFile(path, self._complain, self._event_offsets)
 
     def skip(self) -> None:
         """What the files hold now was reported by an earlier leg."""
@@ -57,12 +72,31 @@ class Metrics:
     def poll(self, final: bool = False) -> None:
         """With `final`, the program has ended well, so what it wrote last is whole."""
         self.hear(b"", final)
-        streams = [reader.read(final) for reader in (*self._files.values(), self._json_lines)]
+        streams = [
+            self._placed(reader.read(final), path.parent) if isinstance(reader, EventFile) else reader.read(final)
+            for path, reader in self._files.items()
+        ]
+        streams.append(self._json_lines.read(final))
         for values in heapq.merge(*streams, key=lambda values: values.get(self._step_name(values), float("inf"))):
             self._add(values)
         if self._stepped and not self._fresh:
             self.flush()
         self._fresh = False
+
+    def _placed(self, events: Iterator[Values], folder: Path) -> Iterator[Values]:
+        """Keras and `add_scalars` tell curves apart by folder alone, so the objective may name one."""
+        metric = self._leg.metric
+        tag = metric.removeprefix(f"{folder.name}/")
+        for values in events:
+            if tag != metric and tag in values:
+                values[metric] = values.pop(tag)
+            if metric in values and (other := self._origins.setdefault(values["step"], folder)) != folder:
+                first, second = sorted([other.name, folder.name])
+                self.confusion = (
+                    f"The event files in {first}/ and in {second}/ both give {tag!r} at step {values['step']}. "
+                    f"Say which counts, as in objective.metric: {second}/{tag}."
+                )
+            yield values
 
     def flush(self) -> None:
         if self._row:
@@ -75,11 +109,17 @@ class Metrics:
             self._step = max(self._step, self._leg.until)
         self.flush()
 
-    def lack(self) -> str | None:
-        """Why what was reported cannot be scored."""
+    def lack(self, unsearched: Sequence[str] = ()) -> str | None:
+        """What was not reported, but is needed for a score."""
+        hints = [self._complaint] if self._complaint else []
+        if unsearched:
+            hints.append(
+                f"The source is too large to copy whole, so files in {', '.join(unsearched[:5])} were not read. "
+                "Give it with --code, which follows .gitignore."
+            )
         for kind, name in (("objective", self._leg.metric), ("step", self._sources.step)):
             if name and name not in self.names:
-                return f"The program never reported the {kind} {name!r}. {self._inventory(name)} {self._complaint}"
+                return " ".join([f"The program never reported the {kind} {name!r}.", self._inventory(name), *hints])
         return None
 
     def _inventory(self, wanted: str) -> str:
@@ -96,6 +136,8 @@ class Metrics:
         return self._sources.step if self._sources.step and self._sources.step in values else "step"
 
     def _add(self, values: Values) -> None:
+        if self.diverged:
+            return
         name = self._step_name(values)
         if not 0 <= values.get(name, 0) < 2**62:
             self._complain(f"A row was left out because its step is {values[name]}.")
@@ -106,13 +148,27 @@ class Metrics:
                 self.flush()
             self._step, self._stepped = int(step), True
         if self._leg.metric in values:
-            self.furthest = max(self.furthest, self._step)
+            self._advance()
         if self._stepped and not self._row.keys().isdisjoint(values):
             self.flush()
         elif replaced := {name: self._row[name] for name in values if name in self._row}:
             self._leg.report(self._step, replaced)
         self._row.update(values)
         self._fresh = self._fresh or bool(values)
+        if not math.isfinite(values.get(self._leg.metric, 0)):
+            self.diverged, self._row = (self._step, self._row), {}
+
+    def _advance(self) -> None:
+        """The objective has a value at the current step."""
+        leg = self._leg
+        self.furthest = max(self.furthest, self._step)
+        self._first = self._step if self._first is None else min(self._first, self._step)
+        if not leg.start and leg.budget <= self._first <= self.furthest / 2:
+            self.confusion = (
+                f"The program first reported {leg.metric!r} at step {self._first:,} and went on to {self.furthest:,}, "
+                f"so with a budget of {leg.budget:,} it would be scored by its first value. Set spec.steps to the "
+                "program's last step."
+            )
 
     def _complain(self, message: str) -> None:
         if not self._complaint:

@@ -15,6 +15,8 @@ Values = dict[str, float]
 CHUNK_BYTES = 1 << 20
 MAX_LINE_BYTES = 1 << 20
 MARK_BYTES = 256
+EVENT_MARK_BYTES = 21
+"""An event file's first length and checksum, and the time that follows them."""
 
 _PAIR = re.compile(
     r"(?<![^\s,;|(\[{])([A-Za-z_][\w./@-]{0,200}) ?= ?"
@@ -24,6 +26,8 @@ _PAIR = re.compile(
 )
 _NUMBER_FIRST = re.compile(r'[\s"]*([-+.\d]|(nan|inf)\b)', re.IGNORECASE)
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_DOTTED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _ODD_NUMBER = re.compile(r"[-−(]?\d[\d\s.,]*[-)]?")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
@@ -61,9 +65,10 @@ def pairs(line: str) -> Values:
 class TextFile(ABC):
     """A file of rows that grows, or that is written afresh with the rows it had, as many CSV loggers do."""
 
-    def __init__(self, path: Path, complain: Callable[[str], None]) -> None:
+    def __init__(self, path: Path, complain: Callable[[str], None], seen: set[int] | None = None) -> None:
+        """Rows at the file's start whose hashes are `seen` are left out."""
         self._path, self._complain = path, complain
-        self._seen: set[int] = set()
+        self._seen = set() if seen is None else seen
         self._restart()
 
     def _restart(self) -> None:
@@ -123,7 +128,7 @@ class CsvFile(TextFile):
         self._header: list[str] = []
         self._delimiter = ","
         self._open_row = ""
-        self._has_rows = False
+        self._has_rows = self._decimal_commas = False
 
     def _parse(self, line: str) -> Values | None:
         if not self._has_rows and (not line.strip(" \t\r\n,;") or line.startswith(("#", "sep="))):
@@ -143,16 +148,21 @@ class CsvFile(TextFile):
             self._complain(f"A row of {self._path.name} does not match its header: {line.strip()[:200]}")
             return None
         row = dict(zip(self._header, cells, strict=False))
+        self._decimal_commas = self._decimal_commas or any(map(self._has_decimal_comma, cells))
         values = numbers({name: self._plain(cell) for name, cell in row.items()})
         for name, cell in row.items():
             if name and name not in values and _ODD_NUMBER.fullmatch(cell):
                 self._complain(f"{cell!r} in the column {name!r} of {self._path.name} is not a plain number.")
         return values
 
+    def _has_decimal_comma(self, cell: str) -> bool:
+        """Semicolons go with decimal commas. Between tabs, a comma may also set off thousands."""
+        possible = self._delimiter == ";" or (self._delimiter == "\t" and not _THOUSANDS.fullmatch(cell))
+        return possible and bool(_DECIMAL_COMMA.fullmatch(cell))
+
     def _plain(self, cell: str) -> str:
-        """Semicolons go with decimal commas. Otherwise a comma sets off thousands."""
-        if self._delimiter == ";":
-            return cell.replace(",", ".")
+        if self._decimal_commas:
+            return (cell.replace(".", "") if _DOTTED_THOUSANDS.fullmatch(cell) else cell).replace(",", ".")
         return cell.replace(",", "") if _THOUSANDS.fullmatch(cell) else cell
 
     def _cells(self, line: str) -> list[str] | None:
@@ -173,22 +183,21 @@ class CsvFile(TextFile):
 class EventFile:
     """A TensorBoard event file: records of a length, its checksum, an `Event` and its checksum."""
 
-    def __init__(self, path: Path, complain: Callable[[str], None]) -> None:
-        self._path, self._complain = path, complain
-        self._offset = 0
+    def __init__(self, path: Path, complain: Callable[[str], None], offsets: dict[tuple[str, bytes], int]) -> None:
+        """`offsets` say how far each file has been read, by its name and the time in its first record."""
+        self._path, self._complain, self._offsets = path, complain, offsets
 
     def read(self, final: bool = False) -> Iterator[Values]:
         from google.protobuf.message import DecodeError
         from tensorboardX.proto.event_pb2 import Event
 
         with suppress(OSError), self._path.open("rb") as file:
-            size = file.seek(0, 2)
-            file.seek(self._offset)
-            while self._offset + 16 <= size:
+            key, size = (self._path.name, file.read(EVENT_MARK_BYTES)), file.seek(0, 2)
+            while (offset := file.seek(self._offsets.get(key, 0))) + 16 <= size:
                 length = int.from_bytes(file.read(12)[:8], "little")
-                if self._offset + 16 + length > size:
+                if offset + 16 + length > size:
                     return
-                self._offset += 16 + length
+                self._offsets[key] = offset + 16 + length
                 try:
                     event = Event.FromString(file.read(length + 4)[:-4])
                 except DecodeError:

@@ -32,7 +32,7 @@ def choose(settings: StartFrom, store: Store) -> dict[str, Source]:
     sources = [
         _source(sweep, trial, record)
         for trial in _trials(settings, sweep)
-        for record in sweep.snapshots(trial, settings.snapshot)[:1]
+        for record in [each for each in sweep.snapshots(trial, settings.snapshot) if each.resumable][:1]
     ]
     if not sources:
         raise _refusal(f"{settings.sweep} has no sound trial that saved any files")
