@@ -8,7 +8,9 @@ from rlsweep_core import local
 from rlsweep_core.control.observation import Trouble
 from rlsweep_core.control.status import Phase, Status
 from rlsweep_core.control.trial import TrialState
+from rlsweep_core.reading import StoredSweep
 from rlsweep_core.spec.model import SweepSpec
+from rlsweep_core.store import layout, open_store
 from rlsweep_operator.checking import checker_for
 
 
@@ -16,6 +18,12 @@ def run(name: str, spec: SweepSpec, folder: Path, *, progress: bool, code: Path 
     from rlsweep.display.progress import showing
     from rlsweep.opening import open_source
 
+    if code is None and (folder / layout.CODE).is_dir():
+        from rlsweep.editing import keeping_source
+
+        # Until a trial has reported, a run without a source means the current folder.
+        if (state := StoredSweep(open_store(folder)).state).reported:
+            spec = keeping_source(spec, state.spec)
     with showing(name, progress) as show:
         local.run(
             spec,

@@ -67,7 +67,8 @@ class Expr(_Definition):
 
 
 class Value(_Definition):
-    """A constant. It is needed for a mapping, or with `when`."""
+    """A constant. It is needed for a mapping, for None, or with `when`."""
 
     def __init__(self, value: Any, *, when: str | None = None) -> None:
-        super().__init__(value=value, when=when)
+        # kubectl would drop a null that is not in a list.
+        super().__init__(value=value, grid=[None] if value is None else None, when=when)

@@ -100,10 +100,11 @@ class Sweep:
 
         state = against.refresh().state
         with self._shipping(code) as (sweep, _), self._locating():
-            editing.check_against(state, sweep.spec, None)
+            spec = editing.keeping_source(sweep.spec, state.spec)
+            editing.check_against(state, spec, None)
             plan = self._expand(state.sources, out, namespace, context)
-            editing.check_against(state, sweep.spec, plan)
-            return listings.edited(plan, state, dropped=editing.dropped(state, sweep.spec, plan))
+            editing.check_against(state, spec, plan)
+            return listings.edited(plan, state, dropped=editing.dropped(state, spec, plan))
 
     def _expand(self, known: "Sources", out: Location | None, namespace: str | None, context: str | None) -> Plan:
         checker, sources = checker_for(self.spec), []

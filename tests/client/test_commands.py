@@ -197,6 +197,21 @@ def test_retry_reruns_only_the_failed(tmp_path):
     assert sorted((tmp_path / "starts").read_text().split()) == ["1", "2", "2"]
 
 
+def test_a_sweep_with_code_can_be_edited(tmp_path):
+    (source := tmp_path / "src").mkdir()
+    (source / "bonus").write_text("4")
+
+    def run(seeds, *options):
+        sweep = manifest("demo", steps=1, seeds=seeds, trainer=shell('report 1 "\\"return\\": $(cat bonus)"'))
+        return cli("run", write(source / "sweep.yaml", sweep), "--out", tmp_path / "out", *options)
+
+    assert [run(seeds, "--code", source).code for seeds in ([1], [1, 2])] == [0, 0]
+    (source / "bonus").write_text("5")
+    assert "without --code it keeps" in run([1, 2, 3], "--code", source).err
+    assert run([1, 2, 3]).code == 0
+    assert [each["score"] for each in cli("trials", tmp_path / "out", "-o", "json").json()] == [4, 4, 4]
+
+
 def test_code_is_copied_and_a_later_sweep_starts_from_an_earlier(tmp_path):
     (tmp_path / "src").mkdir()
     (tmp_path / "src/bonus").write_text("4")

@@ -24,6 +24,11 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(answer).encode())
 
+    def do_PATCH(self):
+        self.server.applied = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.objects[SWEEP]["spec"] = self.server.applied["spec"]
+        self.do_GET()
+
     def log_message(self, *_):
         pass
 
@@ -157,3 +162,11 @@ def test_status_shows_what_it_can_without_the_store(api):
     outcome = cli("status", "demo")
     assert outcome.code == 0
     assert all(words in outcome.out for words in ("3 of 3", "secrets is forbidden", "s3://bucket/x"))
+
+
+@pytest.mark.parametrize(("image", "kept"), [(None, {"code": "abc"}), ("baked:1", {"image": "baked:1"})])
+def test_an_edit_keeps_the_source_unless_it_names_another_image(api, image, kept):
+    trainer = {"command": ["true"]}
+    api.objects[SWEEP] = sweep() | {"spec": {"steps": 1, "trainer": trainer | {"code": "abc"}}}
+    rlsweep.Sweep("demo", steps=1, seeds=[1, 2], trainer=trainer | {"image": image}).submit()
+    assert api.applied["spec"] == {"steps": 1, "seeds": [1, 2], "trainer": trainer | kept}

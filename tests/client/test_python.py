@@ -34,6 +34,7 @@ def test_python_and_a_file_give_the_same_sweep(tmp_path):
         "d": (LogUniform(1e-5, np.float64(1e-3)), {"logUniform": [1e-5, 1e-3]}),
         "e": (Integer(1, np.int64(4), when="b > 0"), {"integer": [1, 4], "when": "b > 0"}),
         "f": (Expr("c * 2"), {"expr": "c * 2"}),
+        "h": (Value(None), {"grid": [None]}),
         "g": (Value({"snake_case": (1, 2)}), {"value": {"snake_case": [1, 2]}}),
     }
     built = Sweep(

@@ -49,6 +49,7 @@ def test_a_katib_experiment():
     assert (spec.gpus, spec.parallelism, spec.pod) == (1, 2, {"nodeSelector": {"pool": "gpu"}})
     assert (spec.objective.metric, spec.objective.goal) == ("loss", "minimize")
     assert "spec.objective.goal was left out" in notes
+    assert "metadata.namespace was left out" in notes
 
 
 WANDB = "program: a.py\nmethod: random\nparameters: "

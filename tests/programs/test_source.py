@@ -39,6 +39,20 @@ def test_only_the_source_is_shipped():
         assert tar.getmember("inner").linkname == "train.py"
 
 
+@pytest.mark.parametrize(
+    "place", ["settings/git/ignore", "own-ignore", "source/.git/info/exclude", "source/.gitignore"]
+)
+def test_all_that_git_ignores_stays_here_also_in_an_ignored_folder(tmp_path, monkeypatch, place):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "settings"))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    git("init")
+    if place == "own-ignore":
+        git("config", "core.excludesFile", "~/own-ignore")
+    write({tmp_path / place: "build/\n*.pem\n", "build/key.pem": "", "build/train.py": ""})
+    with tarfile.open(pack(Path("build"))[0]) as tar:
+        assert tar.getnames() == ["train.py"]
+
+
 def test_the_digest_follows_the_files_and_the_commit_is_noted_beside_it(source):
     write({"train.py": "1"})
     archive, digest = pack(source)

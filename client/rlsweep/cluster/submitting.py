@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rlsweep.cluster.api import Api, Object
 from rlsweep.cluster.runs import ClusterRun
-from rlsweep.editing import check_against
+from rlsweep.editing import check_against, keeping_source
 from rlsweep_core.errors import Damaged, InvalidInput, NotFound, StoreError, SweepError
 from rlsweep_core.plan import Plan
 from rlsweep_core.spec.model import PLURAL, Sweep
@@ -23,6 +23,8 @@ def submit(api: Api, sweep: Sweep, plan: Plan | None, code: Path | None) -> Clus
     except NotFound:
         pass
     else:
+        sweep = sweep.model_copy(update={"spec": keeping_source(sweep.spec, earlier.body["spec"])})
+        body["spec"] = sweep.spec.to_dict()
         _prepare_edit(api, path, body, earlier, sweep, plan)
     run = ClusterRun(api, api.patch(path, APPLY, body, force="true"))
     if code and sweep.spec.trainer and sweep.spec.trainer.code:

@@ -19,7 +19,9 @@ _REFERENCE = re.compile(r"\$\{trialParameters\.([^}]+)\}")
 
 def carry_over(written: Fields, draft: Draft) -> None:
     written.skip("apiVersion", "kind", "status")
-    draft.rename(str(Fields(written.take("metadata"), ("metadata",)).take("name", "")))
+    metadata = written.part("metadata")
+    metadata.skip("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "finalizers")
+    draft.rename(str(metadata.take("name", "")))
     spec = written.part("spec")
     method = spec.part("algorithm").text("algorithmName")
     if spec.has("nasConfig"):

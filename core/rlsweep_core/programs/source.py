@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import os
+import re
 import subprocess
 import tarfile
 import tempfile
@@ -12,6 +13,8 @@ from typing import IO, TYPE_CHECKING
 
 from rlsweep_core.errors import InvalidInput
 from rlsweep_core.programs import archives
+from rlsweep_core.spec.limits import MAX_FILE_BYTES
+from rlsweep_core.spec.model import GROUP
 from rlsweep_core.store import layout
 
 if TYPE_CHECKING:
@@ -22,6 +25,7 @@ MAX_FILES = 10_000
 MODIFIED = 946_684_800
 """The time of every packed file. pip cannot build a wheel from files older than 1980."""
 
+_SWEEP = re.compile(rf"""apiVersion["']?\s*:\s*["']?{re.escape(GROUP)}/""".encode())
 _Rules = tuple[tuple[Path, "GitIgnoreSpec"], ...]
 
 
@@ -62,34 +66,45 @@ def origin(archive: Path) -> dict[str, str]:
 
 
 def git_state(folder: Path) -> dict[str, str]:
-    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--no-ahead-behind", "."]
+    lines = _git(folder, "status", "--porcelain=v2", "--branch", "--no-ahead-behind", ".").splitlines()
+    dirty = any(not line.startswith("#") for line in lines)
+    return {"commit": lines[0].split()[-1], "dirty": str(dirty).lower()} if lines else {}
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    """Nothing if git is missing, or fails."""
     try:
-        lines = subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout.splitlines()
+        output = subprocess.check_output(
+            ["git", "--no-optional-locks", *arguments], cwd=folder, stderr=subprocess.DEVNULL
+        )
     except (OSError, subprocess.CalledProcessError):
-        return {}
-    dirty = any(not line.startswith(b"#") for line in lines)
-    return {"commit": lines[0].split()[-1].decode(), "dirty": str(dirty).lower()}
+        return ""
+    return os.fsdecode(output).rstrip("\n")
 
 
 def _outer_rules(folder: Path) -> _Rules:
-    """Those of the repository that the folder lies in."""
-    top = next((path for path in (folder, *folder.parents) if _holds(path, ".git")), None)
-    if top is None:
-        return ()
-    rules = _rules(top, ".git/info/exclude")
-    for parent in reversed(folder.parents):
-        rules += _rules(parent, ".gitignore") if parent.is_relative_to(top) else ()
-    # Whoever names an ignored folder wants it shipped.
-    return () if _ignored(folder, rules) else rules
+    """The user's own, and those of the repository that the folder lies in."""
+    top = next((path for path in (folder, *folder.parents) if _holds(path, ".git")), folder)
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
+    files = [
+        (top, _git(top, "config", "--path", "core.excludesFile") or usual),
+        (top, _git(top, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude"),
+        *((parent, ".gitignore") for parent in reversed(folder.parents) if parent.is_relative_to(top)),
+    ]
+    return tuple(rule for base, name in files for rule in _rules(base, name, sparing=folder))
 
 
-def _rules(folder: Path, name: str) -> _Rules:
+def _rules(folder: Path, name: str | Path, sparing: Path | None = None) -> _Rules:
+    """Whoever names an ignored folder wants it shipped, so the lines that ignore all of `sparing` do not count."""
     from pathspec import GitIgnoreSpec
 
     if not (folder / name).is_file():
         return ()
     lines = (folder / name).read_text("utf-8-sig", errors="surrogateescape").splitlines()
     try:
+        if sparing and sparing != folder:
+            spared = f"{sparing.relative_to(folder).as_posix()}/"
+            lines = [line for line in lines if not GitIgnoreSpec.from_lines([line]).match_file(spared)]
         return ((folder, GitIgnoreSpec.from_lines(lines)),)
     except ValueError as error:
         raise InvalidInput(f"{folder / name}: {error}") from None
@@ -106,12 +121,18 @@ def _shipped(folder: Path, rules: _Rules) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         if path.name in (".git", "__pycache__") or path.name.startswith(".env") or _ignored(path, rules):
             continue
-        if path.is_symlink() or path.is_file():
+        if path.is_symlink() or (path.is_file() and not _is_sweep_file(path)):
             yield path
         elif path.is_dir() and not is_environment(path) and not is_sweep(path):
             # Empty folders count, as a program may expect its `logs` to be there.
             yield path
             yield from _shipped(path, rules)
+
+
+def _is_sweep_file(path: Path) -> bool:
+    """Editing a Sweep is no change of its source, and a Secret may stand beside it."""
+    plausible = path.suffix in (".yaml", ".yml", ".json") and path.stat().st_size <= MAX_FILE_BYTES
+    return plausible and bool(_SWEEP.search(path.read_bytes()))
 
 
 def _check_size(folder: Path, paths: list[Path]) -> None:

@@ -48,6 +48,7 @@ def _refusals(old: SweepSpec, new: SweepSpec, reported: bool) -> Iterator[tuple[
     was, now = what_runs(old), what_runs(new)
     if reported and was != now:
         what = "the source has changed" if was["code"] != now["code"] else "it cannot be changed"
-        yield ("trainer",), f"{what} after trials have reported, so results would no longer be comparable"
+        keep = " (without --code it keeps the one it has)" if was["code"] and was["code"] != now["code"] else ""
+        yield ("trainer",), f"{what} after trials have reported{keep}, so results would no longer be comparable"
     elif old.scheduler and any(bool(was[name]) != bool(now[name]) for name in ("command", "resumable")):
         yield ("trainer", "resumable"), "cannot be changed under a scheduler"
