@@ -48,7 +48,7 @@ FAILURES = {
     "silence": ("true", "It reported nothing"),
     "not JSON": ("say \"{'return': 1}\"", "is not a JSON object: {'return': 1}"),
     "steps in another unit": (
-        """say '{"step": 500, "return": 1}'; say '{"step": 1000, "return": 2}'; sleep 99""",
+        r"""for step in 0 500 1000; do say "{\"step\": $step, \"return\": 1}"; done; sleep 99""",
         "with a budget of 10 it would be scored by its first value",
     ),
     "no such command": (["no-such-program"], "'no-such-program' could not be started: No such file"),

@@ -31,7 +31,8 @@ class Metrics:
         """The step and row of a non-finite objective. Reporting it ends the leg, so it waits for the files."""
         self.confusion: str | None = None
         """Why the objective's values would make a false score."""
-        self._first: int | None = None
+        self._first = 0
+        """The objective's first step above 0."""
         self._origins: dict[float, Path] = {}
         """For each step of the objective, the folder of the event file that gave it."""
         self._stepped = self._fresh = False
@@ -162,7 +163,7 @@ class Metrics:
         """The objective has a value at the current step."""
         leg = self._leg
         self.furthest = max(self.furthest, self._step)
-        self._first = self._step if self._first is None else min(self._first, self._step)
+        self._first = self._first or self._step
         if not leg.start and leg.budget <= self._first <= self.furthest / 2:
             self.confusion = (
                 f"The program first reported {leg.metric!r} at step {self._first:,} and went on to {self.furthest:,}, "
