@@ -101,7 +101,8 @@ def trials_by_state():
 
 def learning_curves():
     """Prometheus has only time for an axis, so steps come as a label, and are turned into a column."""
-    curve = each(Metric.LEADER_CURVE, "rank", "step", where=['task=~"$task"'])
+    # A raw string, as a task's name may hold quotes.
+    curve = each(Metric.LEADER_CURVE, "rank", "step", where=["task=~`${task:regex}`"])
     query = now(f'label_replace({curve}, "rank", "rank $1", "rank", "(.*)")').format(PromQueryFormat.TABLE)
     axis = "step\\rank"
     to_columns = transform(
@@ -218,7 +219,7 @@ def one_sweep():
     setbacks = {"retries": each(Metric.RETRIES), "preemptions": each(Metric.DISRUPTIONS)}
     return (
         board("rlsweep: one Sweep", "rlsweep-sweep", several=False)
-        .with_variable(variable("task", "task", series(Metric.BEST_SCORE), several=True))
+        .with_variable(variable("task", "task", series(Metric.LEADER_CURVE), several=True))
         .with_panel(figure("Phase", f"{each(Metric.PHASE, 'phase')} == 1", named_by="{{phase}}"))
         .with_panel(figure("Trouble", trouble, named_by="{{reason}}", alarm=True))
         .with_panel(figure("Progress", progress(), "percentunit"))

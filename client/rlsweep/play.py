@@ -118,6 +118,12 @@ def _run(policy: "Policy", env: "Env", seed: int, cap: int, show: Callable[[], N
     return episode
 
 
+def summaries(episodes: Sequence[Episode]) -> list[dict[str, Any]]:
+    """Some environments speak of success only when it happens, so beside such an episode a silent one has failed."""
+    judged = any(episode.success is not None for episode in episodes)
+    return [episode.summary() | ({"success": bool(episode.success)} if judged else {}) for episode in episodes]
+
+
 def save_trajectories(episodes: Sequence[Episode], path: Path) -> None:
     """NumPy arrays with a row for each step, which `numpy.load` reads without pickle."""
     lengths = [len(episode.rewards) for episode in episodes]

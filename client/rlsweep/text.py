@@ -35,7 +35,9 @@ def parameter(value: Any, digits: int = 4) -> str:
     if isinstance(value, str):
         return plain(value) if value and value == value.strip() else plain(f'"{value}"')
     if isinstance(value, float):
-        return f"{value:.{digits}g}"
+        # A written value is shown whole and a random draw is rounded, but a discount of 0.99995 is never 1.
+        whole, rounded = f"{value:.8g}", f"{value:.{digits}g}"
+        return whole if float(whole) == value or rounded == "1" else rounded
     return plain(json.dumps(value, separators=(",", ":"), ensure_ascii=False))
 
 

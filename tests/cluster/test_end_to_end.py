@@ -73,7 +73,7 @@ def finished(session_release, tmp_path_factory):
 def over_the_run(finished, expression):
     """The values of each series."""
     values = {"namespace": finished.release.namespace, "sweep": NAME, "task": ".*", "__rate_interval": "20s"}
-    expression = re.sub(r"\$([a-z_]+)", lambda match: values[match[1]], expression)
+    expression = re.sub(r"\$\{?([a-z_]+)(:regex\})?", lambda match: values[match[1]], expression)
     found = finished.prometheus.get("query_range", query=expression, start=finished.started, end=time.time(), step=0.5)
     return [[float(value) for _, value in each["values"]] for each in found["result"]]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import rlsweep
-from rlsweep.play import play
+from rlsweep.play import Episode, play, summaries
 from rlsweep_core.errors import InvalidInput
 from tests.report import sweeps
 from tests.support.cluster import unavailable
@@ -124,6 +124,11 @@ def test_success_is_what_the_environment_says_at_the_end(tmp_path):
     parameters = {**QUICK, "env": "CartPole-v1", "wrappers": [f"{__name__}:Succeeding"]}
     policy = rlsweep.load_policy(train(Leg(parameters, until=256)).write(tmp_path))
     assert [episode.summary()["success"] for episode in play(policy, 3)] == [False, True, False]
+
+
+@pytest.mark.parametrize(("said", "expected"), [([True, None], [True, False]), ([None, None], [None, None])])
+def test_silence_is_failure_only_where_the_environment_speaks_of_success(said, expected):
+    assert [each["success"] for each in summaries([Episode(0, [], success=each) for each in said])] == expected
 
 
 @pytest.mark.parametrize(

@@ -145,15 +145,68 @@ def test_logs_are_compared_at_the_step_that_all_reached(tmp_path, small):
     assert (ours.cells, ours.standing.score) == (("small", "lr=0.001"), small.results()[0]["score"])
 
 
-def test_a_log_belongs_to_the_task_that_its_path_names(tmp_path):
-    spec = {"parameters": {"env": {"grid": ["Ant-v5", "BigAnt-v5"]}}, "steps": 10_000}
-    run, log = opened(tmp_path / "sweep", spec), rlsweep.Log("theirs", f"{tmp_path}/logs/*/log.csv", "t", "r")
-    write_log(tmp_path / "logs/BigAnt-v5/log.csv", [(10_000, 1)])
-    html = rlsweep.write_report(run, out=tmp_path / "report.html", logs=[log]).read_text()
-    assert re.findall("<h2>(.*)</h2>", html.partition("</article>")[0]) == ["env=BigAnt-v5"]
-    write_log(tmp_path / "logs/other/log.csv", [(10_000, 1)])
-    with pytest.raises(InvalidInput, match="Cannot tell which task"):
-        rlsweep.write_report(run, out=tmp_path / "report.html", logs=[log])
+def test_a_sparse_log_gets_no_credit_for_its_later_steps(tmp_path, small):
+    write_log(tmp_path / "1/log.csv", [(0, 0), (1_000_000, 5000)])
+    log = rlsweep.Log("theirs", f"{tmp_path}/*/log.csv", "t", "r")
+    (comparison,) = compare([chapter(small)], [log], canvas.Gallery(None))
+    assert {line.cells[0]: line.standing.score for line in comparison.table.lines}["theirs"] == 100
+
+
+@pytest.fixture(scope="module")
+def four_tasks(tmp_path_factory):
+    parameters = {"env": {"grid": ["Ant-v5", "BigAnt-v5"]}, "g": {"grid": [1, 2]}}
+    spec = {"parameters": parameters, "objective": {"groupBy": ["env", "g"]}, "steps": 10_000}
+    return opened(tmp_path_factory.mktemp("sweeps") / "sweep", spec)
+
+
+@pytest.mark.parametrize(
+    ("folder", "task"),
+    [
+        ("BigAnt-v5/2", "env=BigAnt-v5, g=2"),
+        ("ppo_Ant-v5_1/lr-0.2/seed12", "env=Ant-v5, g=1"),
+        ("env=Ant-v5/g=2/1", "env=Ant-v5, g=2"),
+        pytest.param("Ant-v5/2/1", None, id="a seed that looks like a value"),
+        pytest.param("BigAnt-v5/Ant-v5/1", None, id="two tasks"),
+        pytest.param("Hopper-v5/1", None, id="another task"),
+        pytest.param("Ant-v5", None, id="half a task"),
+    ],
+)
+def test_a_log_belongs_to_the_one_task_that_its_path_names(tmp_path, monkeypatch, four_tasks, folder, task):
+    monkeypatch.chdir(tmp_path)
+    write_log(tmp_path / folder / "log.csv", [(10_000, 1)])
+    arguments = [chapter(four_tasks)], [rlsweep.Log("theirs", "**/log.csv", "t", "r")], canvas.Gallery(None)
+    if task:
+        assert [comparison.title for comparison in compare(*arguments)] == [task]
+    else:
+        with pytest.raises(InvalidInput, match="Cannot tell which task"):
+            compare(*arguments)
+
+
+def test_close_values_are_told_apart_wherever_they_are_written(tmp_path):
+    values = ["0.9999", "0.99991", "0.99995"]
+    run = opened(tmp_path / "sweep", {**SMALL, "parameters": {"gamma": {"grid": list(map(float, values))}}})
+    (task,) = chapter(run).tasks
+    assert sorted(line.cells[0] for line in task.table.lines) == values
+    texts = figure_texts(rlsweep.write_report(run, out=tmp_path / "report.html"))
+    assert sorted(each.partition("=")[2] for each in texts if "gamma=" in each) == values
+    assert [text.parameter(draw) for draw in (0.123456789012, 0.999961234567)] == ["0.1235", "0.99996123"]
+
+
+def test_effects_on_another_metric_include_those_that_went_further(tmp_path):
+    run = opened(tmp_path / "asha", {**sweeps.ASHA, "samples": 9, "seeds": [1], "confirm": None})
+    (task,) = Chapter(run, run.name, canvas.Gallery(None), "step", "maximize", None).tasks
+    assert "one of 9 variants, scored at 10k steps" in task.effects().caption
+
+
+def test_effects_say_that_variants_which_went_wrong_are_missing(tmp_path):
+    (task,) = chapter(opened(tmp_path / "troubled", {**sweeps.TROUBLED, "steps": 20_000})).tasks
+    assert "for want of a score at that step: 2 variants" in task.effects().caption
+
+
+def test_exporting_figures_draws_every_task(tmp_path):
+    run = opened(tmp_path / "sweep", {"parameters": {"env": {"grid": list("abcdefghijklm")}}, "steps": 10_000})
+    galleries = canvas.Gallery(None), canvas.Gallery(tmp_path)
+    assert [len(Chapter(run, "", each, None, None, None).detailed) for each in galleries] == [12, 13]
 
 
 def test_what_cannot_be_done_is_refused_and_an_earlier_report_stays(tmp_path, small):

@@ -114,7 +114,7 @@ def play(
     )
     if trajectories:
         playing.save_trajectories(played, trajectories)
-    records = Records({"trial": name, **episode.summary()} for episode in played)
+    records = Records({"trial": name, **summary} for summary in playing.summaries(played))
     emit(records, output, lambda width: _episodes(records, width))
     for path in filter(None, (record, trajectories)):
         say(f"Wrote {path}")

@@ -70,7 +70,7 @@ def _leaders(status: Status, width: int) -> Iterator[str]:
     each = max(1, MAX_LEADERS // len(status.leaders))
     leaders = [leader for task in status.leaders.values() for leader in task[:each]]
     standings = [leader.standing for leader in leaders]
-    tasks = [Column("TASK", [text.plain(standing.task) for standing in standings])] if len(status.leaders) > 1 else []
+    tasks = [Column("TASK", [text.plain(standing.task) for standing in standings])] if status.tasks > 1 else []
     # What sets the tasks apart is in their labels already.
     names = {name for task in status.leaders.values() for name in text.varying(each.parameters for each in task)}
     columns = [
@@ -80,7 +80,9 @@ def _leaders(status: Status, width: int) -> Iterator[str]:
         Column("STEPS", [f"{standing.steps:,}" for standing in standings], right=True),
         *parameter_columns([leader.parameters for leader in leaders], sorted(names)),
     ]
-    return lines(columns, width)
+    yield from lines(columns, width)
+    if (rest := status.tasks - len(status.leaders)) > 0:
+        yield f"and {text.counted(rest, 'more task')}"
 
 
 def line(name: str, status: Status) -> str:

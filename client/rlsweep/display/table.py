@@ -75,13 +75,6 @@ def parameter_columns(parameters: Sequence[Mapping[str, Any]], names: Sequence[s
     distinct = {id(each): each for each in parameters}
     columns = []
     for name in text.varying(parameters) if names is None else names:
-        values = {key: each[name] for key, each in distinct.items() if name in each}
-        digits = _digits({value for value in values.values() if isinstance(value, float)})
-        cells = {key: text.parameter(value, digits) for key, value in values.items()}
+        cells = {key: text.parameter(each[name]) for key, each in distinct.items() if name in each}
         columns.append(Column(text.plain(name), [cells.get(id(each), "") for each in parameters], folds=True))
     return columns
-
-
-def _digits(values: set[float]) -> int:
-    """Enough to show a written value whole, so that 0.99995 is never 1. A random draw is rounded."""
-    return 8 if all(float(f"{value:.8g}") == value for value in values) else 4

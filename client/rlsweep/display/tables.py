@@ -131,10 +131,13 @@ def results(records: Sequence[Record], metric: str, goal: str, width: int, top: 
 def _ranking(records: Sequence[Record], names: Sequence[str], width: int) -> Iterator[str]:
     form = _score_format([record["score"] for record in records[:10]])
     states = ["Confirmed" if record["confirmed"] else record["state"] for record in records]
+    # Below four seeds, the interquartile mean is the mean.
+    trimmed = any(record["seed_count"] >= 4 for record in records)
     columns = [
         Column("RANK", [f"{'=' if r.get('tied') else ''}{r['rank']}" for r in records], right=True),
         _words("variant", records),
         scores("SCORE", [record["score"] for record in records], form),
+        *([scores("IQM", [record["iqm"] for record in records], form)] if trimmed else []),
         *_intervals(records, form),
         _counts("seed_count", records, "SEEDS"),
         _counts("steps", records),

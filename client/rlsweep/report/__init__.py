@@ -41,7 +41,7 @@ def write_report(
                 for run, name in zip(runs, _names(runs), strict=True)
             ]
             comparisons = compare(chapters, logs, gallery)
-            html = _template().render(chapters=chapters, comparisons=comparisons, now=datetime.now(UTC))
+            html = _template().render(chapters=chapters, comparisons=comparisons, logs=logs, now=datetime.now(UTC))
         page.parent.mkdir(parents=True, exist_ok=True)
         page.write_text(html, encoding="utf-8", errors="backslashreplace")
     except OSError as error:

@@ -25,6 +25,7 @@ from rlsweep_core.statistics import Floats
 COLOURS = ("#1f6fd0", "#e8710a", "#12966f", "#c2469b", "#7a5bd6", "#b59400", "#45b0d8", "#8a5a3c")
 INK, GREY = "#1c2430", "#aab2bd"
 WIDTH = 10.4
+LISTED_TASKS = 500
 
 _STYLE: dict[Any, Any] = {
     # A `$` in a user's text starts no formula.
@@ -73,6 +74,8 @@ class Gallery:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._taken: set[str] = set()
+        self.tasks = LISTED_TASKS if folder else 12
+        """How many tasks get figures. Drawing is most of a report's time, but whoever exports figures wants all."""
 
     def add(self, figure: Figure, source: str, task: str, kind: str, caption: str) -> Picture:
         drawn = io.BytesIO()

@@ -26,7 +26,7 @@ from rlsweep_core.statistics import Aggregate, Estimate, aggregate
 from rlsweep_core.training import Goal, Parameters
 
 # What keeps the page quick to make and to read, whatever the size of the sweep.
-TASKS, LINES, CURVES = 12, 200, 6
+LINES, CURVES = 200, 6
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Chapter:
         self.metric, self.goal = metric or self.state.metric, goal or self.state.goal
         self.unit: str = self.state.spec.get("unit", "steps")
         self.tasks = [Task(self, task, standings) for task, standings in self._ranking.items()]
-        self.detailed = self.tasks[:TASKS]
+        self.listed, self.detailed = self.tasks[: canvas.LISTED_TASKS], self.tasks[: gallery.tasks]
         self.panels = 9 if len(self.tasks) <= 4 else 6 if len(self.tasks) <= 7 else 3
         """How many parameters a figure shows. Drawing them is most of a report's time."""
 
@@ -165,15 +165,26 @@ class Task:
 
     @cached_property
     def _outlines(self) -> list[curves.Outline]:
-        if not self._by_objective:
-            return [{} if each.score is None else {each.steps: each.score} for each in self.standings]
+        """Of the objective."""
         return [curves.outline(self._searched(standing)) for standing in self.standings]
 
-    def _scores_at(self, standing: Standing, step: int) -> list[float]:
-        """Of each seed, at a step of its outline."""
+    def _scores_at(self, step: int) -> list[tuple[Parameters, list[float]]]:
+        """Of each variant whose every seed has one there, also if it went further."""
+        reached = [
+            (parameters, self._searched(standing))
+            for parameters, standing, outline in zip(self._parameters, self.standings, self._outlines, strict=True)
+            if step in outline
+        ]
         if self._by_objective:
-            return [trial.scores[step] for trial in self._searched(standing)]
-        return [score for score in standing.scores if score is not None]
+            return [(parameters, [trial.scores[step] for trial in trials]) for parameters, trials in reached]
+        histories = self._chapter.stored.histories([trial for _, trials in reached for trial in trials])
+        scores = ((trial.id, Curve(self._chapter.metric, rows).score(step)) for trial, rows in histories)
+        known = {name: score for name, score in scores if score is not None}
+        return [
+            (parameters, [known[trial.id] for trial in trials])
+            for parameters, trials in reached
+            if all(trial.id in known for trial in trials)
+        ]
 
     def _add(self, figure: Figure | None, kind: str, caption: str) -> canvas.Picture | None:
         return self._chapter.gallery.add(figure, self._chapter.name, self.name, kind, caption) if figure else None
@@ -191,19 +202,17 @@ class Task:
         return self._add(figure, "curves", caption)
 
     def effects(self) -> canvas.Picture | None:
-        if (step := effects.common_step(self._outlines)) is None:
+        if not self._names or (step := effects.common_step(self._outlines)) is None:
             return None
-        scored = [
-            (parameters, self._scores_at(standing, step))
-            for parameters, standing, outline in zip(self._parameters, self.standings, self._outlines, strict=True)
-            if step in outline
-        ]
+        scored = self._scores_at(step)
         if not (found := effects.effects(scored)):
             return None
         caption = (
             f"Each dot is one of {len(scored):,} variants, scored at {text.brief(step)} {self._chapter.unit}; blue is "
-            "the first in the ranking. Dark lines are medians."
+            "the first of them in the ranking. Dark lines are medians."
         )
+        if missing := len(self.standings) - len(scored):
+            caption += f" Left out, for want of a score at that step: {text.counted(missing, 'variant')}."
         if len(scored) < effects.FEW and any(len(seeds) > 1 for _, seeds in scored):
             caption += " Thin lines span a variant's seeds."
         if any(effect.share is not None for effect in found):
@@ -233,10 +242,10 @@ class Task:
     def winners(self) -> list[Winner]:
         """Of each seed's population, the best first."""
         state = self._state
-        standing = stand(state, self.name, self._members, recorded_score, state.goal)
+        standing = stand(state, self.name, self._members, recorded_score, self._chapter.goal)
         if standing is None or standing.score is None or not self._by_objective:
             return []
-        ranked = sorted(zip(standing.scores, standing.trials, strict=True), reverse=state.goal == "maximize")
+        ranked = sorted(zip(standing.scores, standing.trials, strict=True), reverse=self._chapter.goal == "maximize")
         return [Winner(state.trials[name], score, schedule(state, state.trials[name])) for score, name in ranked]
 
     @cached_property
