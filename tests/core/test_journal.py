@@ -72,6 +72,21 @@ def test_a_reader_catches_up_across_pruning():
     assert list(reader.refresh().notes) == list("abc")
 
 
+def test_a_listing_that_misses_an_entry_being_written_is_no_damage():
+    store = MemoryStore()
+    writer, keys = Writer(store), store.keys
+    for key in "ab":
+        note(writer, key)
+    missed = [keys("journal")[1]]
+
+    def listing(folder):
+        hidden = missed.pop() if missed and folder == "journal" else None
+        return [key for key in keys(folder) if key != hidden]
+
+    store.keys = listing
+    assert notes(store) == ["a", "b"]
+
+
 def test_another_format_is_refused_and_left_alone():
     store = MemoryStore({"format.json": b'{"format": 2}'})
     with pytest.raises(SweepError, match="format 2"):

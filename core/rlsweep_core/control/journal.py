@@ -50,7 +50,7 @@ class Reader:
         for _ in range(3):
             try:
                 return self._catch_up()
-            except NotFound:  # pruned while it was being read
+            except (NotFound, Damaged):  # pruned while it was read, or a folder's listing missed a new entry
                 self.head = None
         return self._catch_up()
 
