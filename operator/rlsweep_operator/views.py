@@ -151,6 +151,10 @@ def _ending(body: Object, worker: Object) -> tuple[Cause, str]:
     exits = [state["terminated"] for state in states if "terminated" in state]
     last = next((each for each in exits if each["exitCode"]), exits[-1] if exits else None)
     # A reason on the pod itself is the kubelet's: it refused the pod, or its node shut down.
+    if (reason := status.get("reason", "")).endswith("AdmissionError") or reason.startswith("OutOf"):
+        # The next pod may well meet the same, so it must not be made at once and in silence.
+        refusal = f"Node {body['spec'].get('nodeName')} refused the pod ({reason}). If that goes on, mend or cordon it."
+        return "blocked", f"{refusal} {status.get('message', '')}".strip()
     if last is None or status.get("reason") or last.get("reason") == "ContainerStatusUnknown":
         return "disrupted", ""
     output = last.get("message", "").strip()

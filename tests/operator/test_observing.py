@@ -24,7 +24,8 @@ ENDINGS = {
     "out of memory": (exited(137, reason="OOMKilled"), {}, "memory"),
     "deleted, then killed": (exited(137), DELETED, "disrupted"),
     "preempted": (exited(137) | {"conditions": [{"type": "DisruptionTarget", "status": "True"}]}, {}, "disrupted"),
-    "refused by the kubelet": ({"phase": "Failed", "reason": "UnexpectedAdmissionError"}, {}, "disrupted"),
+    "refused by the kubelet": ({"phase": "Failed", "reason": "UnexpectedAdmissionError"}, {}, "blocked"),
+    "its node shut down": ({"phase": "Failed", "reason": "NodeShutdown"}, {}, "disrupted"),
     "lost in a reboot": (exited(137, reason="ContainerStatusUnknown"), {}, "disrupted"),
     "over its own storage limit": (exited(75) | {"reason": "Evicted"}, {}, "crashed"),
     "failed to bundle": (
