@@ -96,6 +96,19 @@ def test_a_retried_variant_can_still_win(kind, broken):
 
 
 @KINDS
+def test_a_retried_variant_that_loses_no_longer_blames_the_failure(kind):
+    def learn(parameters, seed, *_):
+        if not simulation.retry and (parameters["x"], seed) == (0, 1):
+            raise ValueError("broken")
+        return 0, parameters["x"]
+
+    simulation = Simulation(spec(parameters=grid(6), seeds=[0, 1], scheduler=ASHA, retries=0, **kind), learn)
+    assert any("failed" in trial.message for trial in simulation.run().state.trials.values())
+    simulation.retry = "again"
+    assert not any("failed" in trial.message for trial in simulation.run().state.trials.values())
+
+
+@KINDS
 @pytest.mark.parametrize("ticks", [6, 200], ids=["midway", "after the end"])
 def test_samples_may_rise(kind, ticks):
     simulation = Simulation(spec(samples=4, scheduler=ASHA, **kind), level)

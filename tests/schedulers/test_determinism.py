@@ -39,3 +39,12 @@ def test_decisions_do_not_depend_on_placement_arrival_or_restarts(fields):
     assert calm.counts[TrialState.SUCCEEDED]
     for placement, options in CONDITIONS:
         assert decisions(run(treacherous, options, retries=0, **placement, **fields)) == decisions(calm)
+
+
+def test_a_restart_after_a_run_of_divergences_promotes_the_same_variants():
+    def learn(parameters, *_):
+        return 0, math.nan if 2 <= parameters["x"] < 12 else parameters["x"]
+
+    fields = {"parameters": {"x": {"grid": list(range(24))}}, "steps": 30, "parallelism": 1, "trialsPerJob": 1}
+    calm, restarted = (run(learn, {"restarts": restarts}, scheduler=ASHA, **fields) for restarts in (False, True))
+    assert decisions(restarted) == decisions(calm)

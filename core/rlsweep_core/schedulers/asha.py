@@ -130,7 +130,7 @@ class Ladder(ABC):
 
     def _halt(self, variant: str, step: int, message: str) -> Iterator[Event]:
         for trial in searching(self.state, variant):
-            if trial.halted != step and (_got_to(trial, step) or not _fell(trial)):
+            if (trial.halted, trial.message) != (step, message) and (_got_to(trial, step) or not _fell(trial)):
                 yield Halted(trial.id, step, message)
 
     @abstractmethod
@@ -166,7 +166,8 @@ class PausingLadder(Ladder):
     def _judge(self, rung: Rung, above: Rung, entry: Entry, loss: float) -> Iterator[Event]:
         if entry.variant not in above.entered:
             heapq.heappush(rung.waiting, (loss, rung.read))
-        if rung.waiting and len(above.entries) < len(rung.ranked) // (2 * self.reduction):
+        # Diverged entries can leave several promotions due. One that was put off would be made by a restart.
+        while rung.waiting and len(above.entries) < len(rung.ranked) // (2 * self.reduction):
             _, place = heapq.heappop(rung.waiting)
             yield from self._promote(rung.entries[place].variant, rung, above, entry.cause)
 
