@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from itertools import islice
 
 import pytest
@@ -9,7 +10,7 @@ from rlsweep_core.schedulers.lineage import schedule
 from rlsweep_core.schedulers.pbt import Perturbation
 from rlsweep_core.spec.domains import Domain
 from tests.support.searches import PB2, PBT, hill, run, spec
-from tests.support.simulation import Simulation
+from tests.support.simulation import AnyParameters, Simulation
 
 BOTH = pytest.mark.parametrize("scheduler", [PBT, PB2], ids=["pbt", "pb2"])
 
@@ -70,6 +71,31 @@ def test_expressions_and_exclusions_hold_after_a_mutation(scheduler):
         assert not 0.6 < each["x"] < 0.8
         assert each["fixed"] in {founder["fixed"] for founder in first}
         assert ("extra" in each) == (each["x"] > 0.5)
+
+
+@BOTH
+def test_a_shape_that_changes_only_inside_a_range_is_never_chosen(scheduler):
+    def wide(x):
+        return 0.65 < x < 0.8
+
+    class Shaped(AnyParameters):
+        def check(self, parameters):
+            return replace(super().check(parameters), shape={"wide": wide(parameters["x"])})
+
+    state = run(options={"checker": Shaped()}, samples=4, steps=200, scheduler=scheduler)
+    later = [grant.parameters["x"] for *_, grant in copies(state)]
+    assert len(set(later)) > 4
+    assert not any(map(wide, later))
+
+
+@BOTH
+def test_the_order_in_which_numbers_are_listed_does_not_matter(scheduler):
+    def tried(written):
+        scheduled = {name: {**settings, "mutate": ["x"]} for name, settings in scheduler.items()}
+        state = run(parameters={"x": {"grid": written}}, steps=120, scheduler=scheduled)
+        return sorted((step, grant.parameters["x"]) for *_, step, grant in copies(state))
+
+    assert tried([0.9, 0.1, 0.7, 0.3, 0.5]) == tried([0.1, 0.3, 0.5, 0.7, 0.9])
 
 
 @BOTH
@@ -151,7 +177,7 @@ MUTATIONS = {
     "a float written 0": (Domain("uniform", -1, 1), 0),
     "a rate": (Domain("logUniform", 1e-5, 1e-2), 3e-4),
     "steps of 1000": (Domain("integer", 1000, 60000, 1000), 2000),
-    "unsorted numbers": (Domain("choice", choices=(128, 32, 256, 64)), 128),
+    "listed numbers": (Domain("choice", choices=(32, 64, 128, 256)), 128),
     "text": (Domain("choice", choices=("a", "b", "c")), "b"),
 }
 

@@ -1,7 +1,7 @@
 """PBT's exploration: nudge each parameter up or down on its own scale, or now and then draw it afresh."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -29,8 +29,6 @@ class Perturbation:
 
 def nudge(domain: Domain, value: Any, distance: float) -> Any:
     """Move by a share of the range, and among few values at least to the next one. At a bound it stays."""
-    if domain.choices and domain.numeric:
-        domain = replace(domain, choices=tuple(sorted(domain.choices)))
     position = start = domain.to_unit(value)
     while True:
         position = min(max(position + distance, 0), 1)

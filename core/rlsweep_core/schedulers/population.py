@@ -106,7 +106,7 @@ class Population(Scheduler):
         founder, inherited = self._genes(state, donor, donor.grants[-1])
         point, _ = self._origin(state, founder)
         variant, domains = state.variants[founder.variant], self._space.domains(point)
-        mutable = {name: domains[name] for name in self._space.mutable(point) if name in inherited}
+        mutable = {name: _ordered(domains[name]) for name in self._space.mutable(point) if name in inherited}
         values, parameters = inherited, donor.parameters(state.variants[donor.variant])
         for proposal in islice(explorer.propose(mutable, inherited, key), ATTEMPTS) if mutable else ():
             raw = self._attempt(point, inherited | proposal, variant, member.seed)
@@ -121,14 +121,18 @@ class Population(Scheduler):
         return Grant(until, parameters, since, donor=donor.id, snapshot=donor.resume_point.snapshot, notes=notes)
 
     def _attempt(self, point: Point, chosen: Values, founder: Variant, seed: int) -> tuple[Values, Values] | None:
-        """The values and the trainer's parameters, unless they are excluded, refused or of another task."""
+        """The values and the trainer's parameters, unless they are excluded, refused, or of another task or shape."""
         sample = founder.sample or 0
         try:
             raw = self._space.values(point, chosen, sample, seed)
             variant = self._space.variant(point, raw, sample)
         except InvalidInput:
             return None
-        return (self._free(point, raw), variant.parameters) if variant and variant.task == founder.task else None
+        if variant is None or variant.task != founder.task:
+            return None
+        # The plan tried only the ends of each range, and an `expr` can change the shape between them.
+        shape = self._space.profile(*self._space.origin(founder, seed)).shape
+        return (self._free(point, raw), variant.parameters) if self._space.profile(point, raw).shape == shape else None
 
     def _genes(self, state: State, member: Trial, grant: Grant) -> tuple[Trial, Values]:
         """The member whose constants and expressions a leg trains with, and its values."""
@@ -142,6 +146,11 @@ class Population(Scheduler):
 
     def _free(self, point: Point, raw: Values) -> Values:
         return {name: raw[name] for name in self._space.domains(point) if name in raw}
+
+
+def _ordered(domain: Domain) -> Domain:
+    """Numbers that are close become neighbours, however they were listed."""
+    return replace(domain, choices=tuple(sorted(domain.choices))) if domain.numeric else domain
 
 
 def _target(member: Trial) -> int:
