@@ -3,8 +3,8 @@
     python benchmarks/schedulers_speed.py decision             # PB2's choice, at about 1,000 rows
     python benchmarks/schedulers_speed.py round -n NAMESPACE   # a round of PBT, where the operator watches NAMESPACE
 
-`round` trains one population twice for the same steps: in one round, and in many. The difference, from the workers'
-first report to the last snapshot, is what the rounds added.
+`round` trains four trials twice for the same steps: with no scheduler, and as a population. The difference, from the
+workers' first report to the last snapshot, is what the rounds added.
 """
 
 import argparse
@@ -39,17 +39,17 @@ def decision() -> None:
         print(f"| {members} | {members * len(seconds)} | {replaced} | {typical:.3f} | {max(seconds):.3f} |")
 
 
-def train(namespace: str, pods: int, steps: int, interval: int) -> tuple[float, State]:
+def train(namespace: str, pods: int, steps: int, **fields: object) -> tuple[float, State]:
     name = f"rounds-{secrets.token_hex(3)}"
     spec = {
         "parameters": {"algorithm": "ppo", "env": "Pendulum-v1", "lr": {"logUniform": [1e-4, 1e-3]}},
         "samples": 4,
         "steps": steps,
         "snapshots": {"every": steps},
-        "scheduler": {"pbt": {"interval": interval}},
         "parallelism": pods,
         "trialsPerJob": 4 // pods,
         "resources": {"requests": {"cpu": "100m", "memory": "1Gi"}},
+        **fields,
     }
     manifest = {"apiVersion": "rlsweep.io/v1alpha1", "kind": "Sweep", "metadata": {"name": name}, "spec": spec}
 
@@ -73,10 +73,10 @@ def train(namespace: str, pods: int, steps: int, interval: int) -> tuple[float, 
 
 
 def rounds(namespace: str, count: int) -> None:
-    print("| pods | one round, s | many, s | added by each, s | pods started |\n|---|---|---|---|---|")
+    print("| pods | no rounds, s | rounds, s | added by each, s | pods started |\n|---|---|---|---|---|")
     for pods in (1, 2):
-        whole, _ = train(namespace, pods, count * ROUND_STEPS, count * ROUND_STEPS)
-        split, state = train(namespace, pods, count * ROUND_STEPS, ROUND_STEPS)
+        whole, _ = train(namespace, pods, count * ROUND_STEPS)
+        split, state = train(namespace, pods, count * ROUND_STEPS, scheduler={"pbt": {"interval": ROUND_STEPS}})
         print(f"| {pods} | {whole:.1f} | {split:.1f} | {(split - whole) / (count - 1):.2f} | {state.last_worker} |")
 
 

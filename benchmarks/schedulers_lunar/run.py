@@ -29,7 +29,8 @@ def sweeps(method: str, shrink: int) -> Iterator[tuple[str, SweepSpec]]:
     spec = load(Path(__file__).with_name(f"{method}.yaml"))[0].sweep.spec.to_dict()
     spec["steps"] //= shrink
     for settings in spec["scheduler"].values():
-        settings.update({name: settings[name] // shrink for name in ("interval", "minSteps") if name in settings})
+        for name in {"interval", "minSteps"} & settings.keys():
+            settings[name] = min(settings[name] // shrink, spec["steps"] - 1)
     if shrink > 1:
         spec["parameters"]["rollout_steps"] = {"integer": [128, max(129, 60_000 // shrink)]}
     if method != "asha":
