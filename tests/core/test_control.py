@@ -306,6 +306,19 @@ def test_saving_at_the_same_step_before_each_crash_is_no_progress(monkeypatch):
     assert (trial.state, trial.attempts) == ("Failed", 3)
 
 
+def test_a_program_whose_pod_is_always_evicted_for_its_own_excess_fails():
+    simulation = Simulation(grid(1, trainer={"command": ["a"]}))
+    for _ in range(3):
+        ticked(simulation, 4)
+        ((pod,),) = simulation.jobs.values()
+        pod.stopping = True
+        pod.tick()
+        pod.tick()
+        pod.ended = "crashed"
+    trial = by_x(simulation.run())[0]
+    assert (trial.state, trial.attempts) == ("Failed", 3)
+
+
 def test_a_crash_splits_the_pack_even_if_earlier_trials_finished_on_that_worker():
     learn = breaking(Crash("crashed"), lambda x, step: x == 5)
     simulation = Simulation(grid(8, parallelism=1, trialsPerJob=4), learn)

@@ -65,10 +65,10 @@ def _read(spec: SweepSpec, state: State, worker: Worker, mail: Mail, seen: Obser
     if sound and mail.number == worker.report + 1:
         sound = mail.report is not None
         for record in mail.report.records if mail.report else ():
-            if _follows(state, worker, record):
-                yield from _accept(spec, state, record, seen.now)
-            else:
+            if not _follows(state, worker, record):
                 sound = False
+            elif not _given_up(worker, record):
+                yield from _accept(spec, state, record, seen.now)
         image = seen.workers.get(worker.number, Sighting()).image
         yield events.Read(worker.number, mail.number, None if image in state.images else image)
     if not sound and not worker.dismissed:
@@ -87,6 +87,11 @@ def _follows(state: State, worker: Worker, record: Record) -> bool:
         return False
     inherited = {blob for kept in trial.records for blob in kept.blobs()}
     return all(blob in inherited or layout.owns(str(worker.writer), blob.key) for blob in record.blobs())
+
+
+def _given_up(worker: Worker, record: Record) -> bool:
+    """A leg released unasked stays with its worker, which was signalled: how that ends tells whose fault it was."""
+    return record.outcome == "released" and not (worker.dismissed or worker.legs[record.trial].cancelled)
 
 
 def _accept(spec: SweepSpec, state: State, record: Record, now: float) -> Iterator[Event]:
@@ -108,7 +113,7 @@ def _end(spec: SweepSpec, state: State, worker: Worker, sighting: Sighting, now:
     cause, legs = sighting.ended, list(worker.legs)
     if worker.dismissed or cause == "disrupted" or (cause == "exited" and worker.writer):
         at_work = bool(legs and worker.writer) and not worker.dismissed
-        yield events.Ended(worker.number, now, disrupted=worker.signalled or (cause == "disrupted" and at_work))
+        yield events.Ended(worker.number, now, disrupted=cause == "disrupted" and at_work)
         return
     message = sighting.message
     if cause == "memory":

@@ -143,7 +143,6 @@ def _accepted(event: events.Accepted, state: State) -> None:
             _retain(trial, state, complete=reached >= leg.budget)
         if record.outcome in ("finished", "diverged", "damaged"):
             trial.message = record.message
-        worker.signalled |= record.outcome == "released" and not (leg.cancelled or worker.dismissed)
         if record.outcome:
             del worker.legs[trial.id]
             trial.worker = None

@@ -33,8 +33,6 @@ class Worker:
     """The last report read."""
     gpus: int = 0
     progressed: bool = False
-    signalled: bool = False
-    """It released a leg unasked."""
     finished: int = 0
     """How many legs it has finished."""
 
