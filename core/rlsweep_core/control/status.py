@@ -6,6 +6,7 @@ from enum import StrEnum
 from itertools import islice
 
 from rlsweep_core.control import breaker
+from rlsweep_core.control.forecast import expected_steps
 from rlsweep_core.control.messages import Live, Progress
 from rlsweep_core.control.observation import Trouble
 from rlsweep_core.control.state import State
@@ -52,7 +53,7 @@ class Status:
     trials: dict[TrialState, int]
     steps_done: int
     steps_planned: int
-    """Under ASHA, only what has been granted so far."""
+    """Under ASHA, TPE or `confirm`, an estimate until it ends."""
     steps_per_second: float
     seconds_left: float | None
     leaders: dict[str, list[Leader]]
@@ -114,6 +115,7 @@ def summarize(
     done = state.steps_done + ahead
     joined = [worker for worker in state.workers.values() if worker.joined_at is not None]
     phase = _phase(state)
+    planned = state.steps_planned if phase.final else expected_steps(state)
     return Status(
         phase=phase,
         trouble=_failure(state) if phase == Phase.FAILED else trouble or _blockage(state, phase),
@@ -121,9 +123,9 @@ def summarize(
         goal=state.goal,
         trials={trial_state: state.counts[trial_state] for trial_state in TrialState},
         steps_done=done,
-        steps_planned=state.steps_planned,
+        steps_planned=planned,
         steps_per_second=rate,
-        seconds_left=max(0, state.steps_planned - done) / rate if rate > 0 else None,
+        seconds_left=max(0, planned - done) / rate if rate > 0 else None,
         leaders={
             task: [_leader(state, standing) for standing in board.leaders(task)]
             for task in sorted(islice(board.tasks, MAX_TASKS))
