@@ -9,6 +9,7 @@ from rlsweep_core.ranking import rank
 from rlsweep_core.schedulers.lineage import schedule
 from rlsweep_core.schedulers.pbt import Perturbation
 from rlsweep_core.spec.domains import Domain
+from rlsweep_trainer.settings import checker
 from tests.support.searches import PB2, PBT, hill, run, spec
 from tests.support.simulation import AnyParameters, Simulation
 
@@ -86,6 +87,16 @@ def test_a_shape_that_changes_only_inside_a_range_is_never_chosen(scheduler):
     later = [grant.parameters["x"] for *_, grant in copies(state)]
     assert len(set(later)) > 4
     assert not any(map(wide, later))
+
+
+@BOTH
+def test_rollout_steps_mutate_into_what_the_built_in_trainer_takes(scheduler):
+    parameters = {"algorithm": "ppo", "env": "CartPole-v1", "rollout_steps": {"logUniform": [64, 4096]}}
+    options = {"checker": checker}
+    state = run(lambda p, *_: (0, -p["rollout_steps"]), options, parameters=parameters, samples=4, scheduler=scheduler)
+    later = [grant.parameters["rollout_steps"] for *_, grant in copies(state)]
+    assert all(type(steps) is int and 64 <= steps <= 4096 for steps in later)
+    assert set(later) - {variant.parameters["rollout_steps"] for variant in state.variants.values()}
 
 
 @BOTH

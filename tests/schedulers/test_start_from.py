@@ -78,12 +78,13 @@ def test_a_populations_winners_bring_their_last_parameters():
 
 def test_it_waits_for_its_source():
     first = Simulation(SOURCE, count)
-    with pytest.raises(NotReady, match="holds no sweep"):
+    with pytest.raises(NotReady, match="holds no sweep") as missing:
         follow(MemoryStore()).tick()
     first.tick()
     second = follow(first.store)
-    with pytest.raises(NotReady, match="not finished"):
+    with pytest.raises(NotReady, match="not finished") as unfinished:
         second.tick()
+    assert (missing.value.reason, unfinished.value.reason) == ("SourceMissing", "SourceUnfinished")
     first.run()
     assert len(second.run().state.trials) == 6
 

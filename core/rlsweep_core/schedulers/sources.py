@@ -26,9 +26,9 @@ def choose(settings: StartFrom, store: Store) -> dict[str, Source]:
     try:
         sweep = StoredSweep(store)
     except NotFound:
-        raise NotReady(f"startFrom names {settings.sweep}, which holds no sweep.", "SourceNotFound") from None
+        raise NotReady(f"startFrom names {settings.sweep}, which holds no sweep.", "SourceMissing") from None
     if not sweep.state.spec or not sweep.status().phase.final:
-        raise NotReady(f"startFrom names {settings.sweep}, which has not finished.", "SourceNotFinished")
+        raise NotReady(f"startFrom names {settings.sweep}, which has not finished.", "SourceUnfinished")
     sources = [
         _source(sweep, trial, record)
         for trial in _trials(settings, sweep)
