@@ -73,7 +73,7 @@ def test_an_endless_episode_is_not_kept_for_ever(monkeypatch):
 def test_the_catalogue_matches_gymnasium():
     packages = {"classic_control": None, "toy_text": None, "box2d": "box2d", "mujoco": "mujoco"}
     registered = {
-        name: (spec.max_episode_steps, extra)
+        name: (spec.max_episode_steps, extra, "CarRacing" in name)
         for name, spec in gymnasium.registry.items()
         for package, extra in packages.items()
         if str(spec.entry_point).startswith(f"gymnasium.envs.{package}.")

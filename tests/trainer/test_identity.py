@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.legs import Leg, train
-from tests.trainer.toy_envs import TOY
+from tests.trainer.toy_envs import ECHO, TOY
 
 SMALL = {"algorithm": "ppo", "rollout_steps": 96, "minibatch_size": 32, "epochs": 2}
 STEPS = 3 * 96
@@ -23,6 +23,7 @@ ODD_SETTINGS = {
         "env": "CartPole-v1",
         "wrappers": [{"FrameStackObservation": {"stack_size": 2}}, "FlattenObservation"],
     },
+    "several choices": {"env": ECHO, "env_kwargs.actions": "multi", "kl_coef": 1},
     "writes into its action": {"env": TOY, "env_kwargs": {"scribbles": True}},
 }
 

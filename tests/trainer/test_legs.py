@@ -12,7 +12,7 @@ from rlsweep_trainer.runner import runner
 from rlsweep_trainer.settings import checker
 from rlsweep_trainer.snapshots import Snapshot
 from tests.support.legs import Leg, train
-from tests.trainer.toy_envs import ECHO, TOY
+from tests.trainer.toy_envs import ECHO, SHAPED, TOY
 
 SMALL = {"algorithm": "ppo", "env": "Pendulum-v1", "rollout_steps": 64, "minibatch_size": 32, "epochs": 2}
 
@@ -110,9 +110,12 @@ def test_an_episode_that_does_not_replay_begins_anew_and_says_so(tmp_path):
 
 
 FAILURES = {
-    "numbered states": ({"env": "FrozenLake-v1"}, "observes Discrete(16), not a vector; `wrappers: [FlattenObs"),
-    "pixels": ({"env": "CarRacing-v3"}, "observes a Box of shape (96, 96, 3)"),
-    "several choices": ({"env": ECHO, "env_kwargs.actions": "multi"}, "takes actions of MultiDiscrete"),
+    "pixels": ({"env": SHAPED, "env_kwargs.observes": "image"}, "observes a Box of shape (8, 8, 3)"),
+    "no fixed size": ({"env": SHAPED, "env_kwargs.observes": "sequence"}, "which has no fixed size"),
+    "whole numbers": (
+        {"env": ECHO, "env_kwargs.actions": "whole"},
+        "takes actions of a Box of shape (1,) and type int",
+    ),
     "no such module": ({"env": "absent:Thing-v0"}, "No module named 'absent'"),
     "no such argument": ({"env_kwargs.gg": 1}, "with env_kwargs {'gg': 1}: TypeError"),
     "bad wrapper": ({"wrappers": ["FrameStackObservation"]}, "the wrapper FrameStackObservation cannot wrap"),
@@ -141,13 +144,32 @@ def test_a_donor_of_another_shape_is_refused(tmp_path):
     assert "hidden_sizes [8] there and [64, 64] here; observations 4 there and 3 here; actions 2 discrete" in reason
 
 
-@pytest.mark.parametrize("actions", ["box", "matrix", "discrete"])
+@pytest.mark.parametrize("actions", ["box", "matrix", "discrete", "multi"])
 def test_a_loaded_policy_gives_the_answers_that_it_learned(actions, tmp_path):
     settings = {"env": ECHO, "env_kwargs.actions": actions, "gamma": 0, "lr": 3e-3, "rollout_steps": 256, "epochs": 4}
     policy = load_policy(train(Leg(SMALL | settings, until=3072)).write(tmp_path))
     for question in (-1, 1):
         assert policy.make_env().action_space.contains(policy([question]))
         assert np.abs(policy([question]) - (12 + question)).max() < 0.3
+
+
+SPACES = {
+    "numbered states": {"env": "FrozenLake-v1"},
+    "a tuple": {"env": "Blackjack-v1"},
+    "a stack": {"wrappers": [{"FrameStackObservation": {"stack_size": 2}}]},
+    "switches": {"env": ECHO, "env_kwargs.actions": "binary"},
+    "a mapping and a bare number": {"env": SHAPED, "env_kwargs.observes": "dict"},
+}
+
+
+@pytest.mark.parametrize("settings", SPACES.values(), ids=SPACES)
+def test_other_spaces_train_resume_and_play(settings, tmp_path):
+    whole = train(Leg(SMALL | settings, until=128, save_every=64))
+    resumed = train(Leg(SMALL | settings, start=64, until=128, snapshot=whole.write(tmp_path, 64)))
+    assert (resumed.rows, resumed.files, resumed.output) == (whole.rows[1:], whole.files, b"")
+    policy = load_policy(tmp_path)
+    env = policy.make_env()
+    assert env.unwrapped.action_space.contains(np.asarray(policy(env.reset(seed=0)[0])))
 
 
 def test_a_loaded_policy_explores_by_its_seed(tmp_path):

@@ -17,7 +17,7 @@ from rlsweep_trainer.rollouts import Rollout
 from rlsweep_trainer.settings import resolve
 from rlsweep_trainer.settings.common import Ramp, scheduled
 from tests.trainer.lessons import first_lesson
-from tests.trainer.toy_envs import TOY
+from tests.trainer.toy_envs import ECHO, TOY
 
 
 def three_steps(terminated=(), cut_off=()):
@@ -108,16 +108,26 @@ def outputs(network, flat, inputs):
     return inputs @ last[0][0] + last[1][0]
 
 
+def joint(first, second):
+    """Two independent choices as one choice among their pairs."""
+    return distributions.OneHotCategorical(logits=(first[:, :, None] + second[:, None]).flatten(1))
+
+
 def loss_of_the_paper(lesson, old_weights, weights, value_weights):
     trial, settings, network = lesson.trial, lesson.trial.settings, lesson.trial.network
     batch = {name: torch.from_numpy(array[lesson.order[0]]).float() for name, array in lesson.table.items()}
 
     def policy(flat):
+        if settings.env == ECHO:
+            return joint(*outputs(network, flat, batch["inputs"]).split([3, 5], 1))
         if not network.free:
             return distributions.OneHotCategorical(logits=outputs(network, flat, batch["inputs"]))
         std = variance(settings, flat[: network.free]).sqrt()
         return distributions.Independent(distributions.Normal(outputs(network, flat, batch["inputs"]), std), 1)
 
+    if settings.env == ECHO:
+        first, second = batch["actions"].split([3, 5], 1)
+        batch["actions"] = (first[:, :, None] * second[:, None]).flatten(1)
     old, new, clip = policy(old_weights), policy(weights), settings.clip_range
     assert torch.allclose(old.log_prob(batch["actions"]), batch["old_log_probs"][:, 0], atol=1e-5)
     ratio, advantages = (
@@ -139,6 +149,7 @@ EVERY_TERM = {"kl_coef": 0.7, "entropy_coef": 0.3, "clip_value": True, "value_co
 LOSSES = {
     "discrete": {"env": "Acrobot-v1"},
     "discrete, every term": {"env": "Acrobot-v1", "activation": "relu"} | EVERY_TERM,
+    "several choices, every term": {"env": ECHO, "env_kwargs.actions": "multi"} | EVERY_TERM,
     "continuous": {"env": "Hopper-v5"},
     **{f"{name}, every term": {"env": "Hopper-v5"} | EVERY_TERM | style for name, style in STYLES.items()},
 }

@@ -50,7 +50,10 @@ class Echo(gymnasium.Env):
             "box": spaces.Box(10, 14, (1,)),
             "matrix": spaces.Box(10, 14, (2, 2), np.float64),
             "discrete": spaces.Discrete(3, start=11),
-            "multi": spaces.MultiDiscrete([2, 2]),
+            "multi": spaces.MultiDiscrete([3, 5], start=[11, 9]),
+            "binary": spaces.MultiBinary(3),
+            "scalar": spaces.Box(10, 14, ()),
+            "whole": spaces.Box(10, 14, (1,), np.int64),
         }[actions]
 
     def reset(self, *, seed=None, options=None):
@@ -62,9 +65,28 @@ class Echo(gymnasium.Env):
         return self.question
 
     def step(self, action):
-        assert self.action_space.contains(action), action
+        assert self.action_space.contains(np.asarray(action)), action
         reward = -np.abs(action - (12 + self.question)).mean()
         return self.ask(), reward, False, False, {}
+
+
+class Shaped(Echo):
+    """Pays a reward whose rounding depends on its action's type, and observes a space of any kind."""
+
+    def __init__(self, observes):
+        super().__init__("scalar")
+        self.observation_space = {
+            "dict": spaces.Dict(goal=spaces.Discrete(3), map=spaces.Box(0, 1, (2, 2))),
+            "sequence": spaces.Sequence(spaces.Discrete(2)),
+            "image": spaces.Box(0, 255, (8, 8, 3), np.uint8),
+        }[observes]
+
+    def ask(self):
+        self.observation_space.seed(int(self.np_random.integers(1000)))
+        return self.observation_space.sample()
+
+    def step(self, action):
+        return self.ask(), action / 3, False, False, {}
 
 
 class Bonus(gymnasium.RewardWrapper):
@@ -95,5 +117,6 @@ _FIRST_SEEDS = {}
 
 gymnasium.register("Toy-v0", Toy, max_episode_steps=10)
 gymnasium.register("Echo-v0", Echo, max_episode_steps=10)
+gymnasium.register("Shaped-v0", Shaped, max_episode_steps=10)
 
-TOY, ECHO = f"{__name__}:Toy-v0", f"{__name__}:Echo-v0"
+TOY, ECHO, SHAPED = (f"{__name__}:{name}-v0" for name in ("Toy", "Echo", "Shaped"))

@@ -23,6 +23,8 @@ def to_files(trial: Trial[Any]) -> dict[str, bytes]:
     space = trial.action_space
     if isinstance(space, spaces.Discrete):
         actions = {"start": np.array([space.start]), "n": np.array([space.n])}
+    elif isinstance(space, spaces.MultiDiscrete):
+        actions = {"start": space.start, "nvec": space.nvec}
     else:
         assert isinstance(space, spaces.Box)
         actions = {"low": space.low, "high": space.high}
@@ -67,6 +69,8 @@ class Snapshot:
         actions = self.parts["actions"]
         if "n" in actions:
             return spaces.Discrete(actions["n"].item(), start=actions["start"].item())
+        if "nvec" in actions:
+            return spaces.MultiDiscrete(actions["nvec"], actions["nvec"].dtype.type, start=actions["start"])
         return spaces.Box(actions["low"], actions["high"], dtype=actions["low"].dtype.type)
 
     def teach(self, trial: Trial[Any]) -> None:
@@ -98,5 +102,10 @@ class Snapshot:
 
 
 def _interface(observation_size: int, actions: Space[Any]) -> Parameters:
-    kind = f"{actions.n} discrete" if isinstance(actions, spaces.Discrete) else f"continuous {actions.shape}"
+    if isinstance(actions, spaces.Discrete):
+        kind = f"{actions.n} discrete"
+    elif isinstance(actions, spaces.MultiDiscrete):
+        kind = f"{actions.nvec.tolist()} discrete"
+    else:
+        kind = f"continuous {actions.shape}"
     return {"observations": observation_size, "actions": kind}

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from rlsweep_core.errors import SweepError
 from rlsweep_trainer.arrays import Array, Arrays
@@ -92,9 +93,9 @@ class Episodes:
         self.begin(number)
         actions = saved["actions"]
         if len(actions) == length and (not length or actions.shape[1:] == self.env.action_space.shape):
-            replayed = all(
-                self.step(action)[1] is None for action in (actions if actions.ndim > 1 else actions.tolist())
-            )
+            # Each must have the type that it had: a float32 and a float round differently.
+            taken = actions.tolist() if isinstance(self.env.action_space, Discrete) else actions
+            replayed = all(self.step(action)[1] is None for action in taken)
             if replayed and np.array_equal(self.observation, saved["observation"]):
                 return True
         self._ended.clear()

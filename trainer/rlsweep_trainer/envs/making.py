@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlsweep_core.errors import SweepError
-from rlsweep_trainer.settings.catalogue import ENVIRONMENTS
+from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, NO_IMAGES
 from rlsweep_trainer.settings.common import Settings, name_and_arguments
 
 Env = gymnasium.Env[Any, Any]
@@ -36,8 +36,7 @@ def make_env(settings: Settings, render_mode: str | None = None) -> Env:
             env = pkgutil.resolve_name(name if ":" in name else f"gymnasium.wrappers:{name}")(env, **arguments)
         except Exception as error:
             raise SweepError(f"the wrapper {name} cannot wrap {settings.env}: {describe(error)}") from error
-    _check_spaces(settings.env, env)
-    return env
+    return _taking_known_actions(settings.env, _observing_vectors(settings.env, env))
 
 
 def describe(error: BaseException) -> str:
@@ -53,15 +52,27 @@ def _why_not_made(settings: Settings, error: Exception) -> str:
     return f"cannot make {settings.env}{given}: {describe(error).partition(' was raised from the environment')[0]}"
 
 
-def _check_spaces(name: str, env: Env) -> None:
-    observations, actions = env.observation_space, env.action_space
-    if not isinstance(observations, spaces.Box) or len(observations.shape) != 1:
-        raise SweepError(
-            f"{name} observes {_brief(observations)}, not a vector; `wrappers: [FlattenObservation]` makes it one"
-        )
-    continuous = isinstance(actions, spaces.Box) and np.issubdtype(actions.low.dtype, np.floating)
-    if not continuous and not isinstance(actions, spaces.Discrete):
-        raise SweepError(f"{name} takes actions of {_brief(actions)}; the trainer needs Discrete, or a Box of floats")
+def _observing_vectors(name: str, env: Env) -> Env:
+    space = env.observation_space
+    if isinstance(space, spaces.Box) and len(space.shape) == 1:
+        return env
+    if isinstance(space, spaces.Box) and len(space.shape) > 2:
+        raise SweepError(f"{name} observes {_brief(space)}; {NO_IMAGES}")
+    if not space.is_np_flattenable:
+        raise SweepError(f"{name} observes {space}, which has no fixed size; give it a wrapper that makes a vector")
+    return gymnasium.wrappers.FlattenObservation(env)
+
+
+def _taking_known_actions(name: str, env: Env) -> Env:
+    space = env.action_space
+    if isinstance(space, spaces.MultiBinary):
+        switches = spaces.MultiDiscrete(np.full(space.shape, 2), np.int8)
+        return gymnasium.wrappers.TransformAction(env, np.asarray, switches)
+    continuous = isinstance(space, spaces.Box) and np.issubdtype(space.low.dtype, np.floating)
+    if not continuous and not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        known = "Discrete, MultiDiscrete, MultiBinary or a Box of floats"
+        raise SweepError(f"{name} takes actions of {_brief(space)}; the trainer needs {known}")
+    return env
 
 
 def _brief(space: spaces.Space[Any]) -> str:

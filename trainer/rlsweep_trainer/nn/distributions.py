@@ -8,6 +8,7 @@ with respect to the network's outputs and its free parameters, for the actions l
 """
 
 import math
+from functools import reduce
 from typing import Self
 
 import torch
@@ -44,6 +45,31 @@ class Categorical:
         if on_kl is not None and old is not None:
             outputs += (self.probs - old.probs).mul_(on_kl)
         return outputs, None
+
+
+class MultiCategorical:
+    """Independent choices, with their logits and their one-hot actions end to end."""
+
+    def __init__(self, logits: Tensor, sizes: list[int]) -> None:
+        self._sizes, self._parts = sizes, [Categorical(part) for part in logits.split_with_sizes(sizes, 1)]
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        return reduce(torch.add, map(Categorical.log_prob, self._parts, actions.split_with_sizes(self._sizes, 1)))
+
+    def entropy(self) -> Tensor:
+        return reduce(torch.add, map(Categorical.entropy, self._parts))
+
+    def kl_from(self, old: Self) -> Tensor:
+        return reduce(torch.add, map(Categorical.kl_from, self._parts, old._parts))
+
+    def gradients(
+        self, on_log_prob: Tensor, on_entropy: Tensor | None, on_kl: Tensor | None, old: Self | None
+    ) -> tuple[Tensor, Tensor | None]:
+        outputs = [
+            part.gradients(on_log_prob, on_entropy, on_kl, old._parts[index] if old else None)[0]
+            for index, part in enumerate(self._parts)
+        ]
+        return torch.cat(outputs, 1), None
 
 
 class Gaussian:

@@ -1,6 +1,6 @@
 """What a policy network's outputs mean for an action space.
 
-For both kinds, a *sample* is the outputs plus `noise`, and `to_env` turns it into the environment's action.
+For every kind, a *sample* is the outputs plus `noise`, and `to_env` turns it into the environment's action.
 """
 
 import math
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from rlsweep_trainer.arrays import Array
 from rlsweep_trainer.nn.adam import column
-from rlsweep_trainer.nn.distributions import Categorical, Gaussian
+from rlsweep_trainer.nn.distributions import Categorical, Gaussian, MultiCategorical
 from rlsweep_trainer.nn.layers import Perceptron
 from rlsweep_trainer.settings.common import VARIANCE_FLOOR, PolicySettings
 
@@ -62,13 +62,18 @@ def _sigmoid_shape(settings: PolicySettings) -> tuple[float, float, float]:
     return low**2, high**2 - low**2, settings.std_beta or 1.0
 
 
-class DiscreteHead:
-    def __init__(self, space: spaces.Discrete[Any]) -> None:
-        self.size, self.free, self._start = int(space.n), 0, int(space.start)
+class _ChoosingHead:
+    size: int
+    free = 0
 
     def noise(self, rng: np.random.Generator, shape: tuple[int, ...], free: Array, spread: Spread) -> Array:
         # The largest of the logits plus Gumbel noise is a draw from their softmax.
         return rng.gumbel(size=(*shape, self.size)).astype(np.float32)
+
+
+class DiscreteHead(_ChoosingHead):
+    def __init__(self, space: spaces.Discrete[Any]) -> None:
+        self.size, self._start = int(space.n), int(space.start)
 
     def to_env(self, samples: Array) -> Any:
         """From `[count, size]` to a sequence of `count` actions."""
@@ -80,6 +85,26 @@ class DiscreteHead:
 
     def distribution(self, outputs: Tensor, free: Tensor, spread: Spread) -> Any:
         return Categorical(outputs)
+
+
+class MultiDiscreteHead(_ChoosingHead):
+    def __init__(self, space: spaces.MultiDiscrete) -> None:
+        self._space, self._sizes = space, space.nvec.ravel().tolist()
+        self._offsets, self.size = np.cumsum([0, *self._sizes[:-1]]), sum(self._sizes)
+
+    def _choices(self, samples: Array) -> Array:
+        return np.stack([part.argmax(1) for part in np.split(samples, self._offsets[1:], 1)], 1)
+
+    def to_env(self, samples: Array) -> Any:
+        return (self._choices(samples).reshape(-1, *self._space.shape) + self._space.start).astype(self._space.dtype)
+
+    def actions(self, samples: Array) -> Array:
+        chosen = np.zeros_like(samples)
+        np.put_along_axis(chosen, self._choices(samples) + self._offsets, 1, 1)
+        return chosen
+
+    def distribution(self, outputs: Tensor, free: Tensor, spread: Spread) -> Any:
+        return MultiCategorical(outputs, self._sizes)
 
 
 class ContinuousHead:
@@ -114,12 +139,14 @@ class ContinuousHead:
         return Gaussian(outputs, *spread(free))
 
 
-Head = DiscreteHead | ContinuousHead
+Head = DiscreteHead | MultiDiscreteHead | ContinuousHead
 
 
 def policy_parts(settings: PolicySettings, observation_size: int, space: Space[Any]) -> tuple[Perceptron, Head]:
     if isinstance(space, spaces.Discrete):
         head: Head = DiscreteHead(space)
+    elif isinstance(space, spaces.MultiDiscrete):
+        head = MultiDiscreteHead(space)
     else:
         assert isinstance(space, spaces.Box)
         head = ContinuousHead(space)

@@ -9,7 +9,10 @@ class Known(NamedTuple):
     episode_cap: int | None
     extra: str | None = None
     """The pip extra of rlsweep that it needs."""
+    images: bool = False
 
+
+NO_IMAGES = "the trainer has no network for images, but `wrappers: [FlattenObservation]` makes a vector of one"
 
 _ROBOTS = "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum Swimmer Walker2d"
 
@@ -28,7 +31,7 @@ ENVIRONMENTS: dict[str, Known] = {
     "Taxi-v4": Known(200),
     "BipedalWalker-v3": Known(1600, "box2d"),
     "BipedalWalkerHardcore-v3": Known(2000, "box2d"),
-    "CarRacing-v3": Known(1000, "box2d"),
+    "CarRacing-v3": Known(1000, "box2d", images=True),
     "LunarLander-v3": Known(1000, "box2d"),
     "LunarLanderContinuous-v3": Known(1000, "box2d"),
     **{f"{robot}-v{version}": Known(1000, "mujoco") for robot in _ROBOTS.split() for version in (4, 5)},

@@ -31,12 +31,18 @@ OTHER_NAMES = {
     "epochs": ("n_epochs", "update_epochs", "num_sgd_iter"),
     "entropy_coef": ("ent_coef",),
     "value_coef": ("vf_coef",),
+    "clip_value": ("clip_vloss", "clip_range_vf"),
     "initial_std": ("std0",),
     "normalize_obs": ("standardize_obs",),
     "normalize_reward": ("standardize_reward",),
     "normalize_advantage": ("norm_adv", "center_adv", "standardize_adv"),
 }
 _SPEC_FIELDS = {"seed": "seeds", "seeds": "seeds", "steps": "steps", "total_timesteps": "steps", "device": "device"}
+# What other libraries have, and a similar name of ours would be mistaken for.
+_ABSENT = {
+    "target_kl": "epochs never stop early here; kl_coef with kl_target penalises the KL divergence instead",
+    "num_minibatches": "give their size instead: minibatch_size is rollout_steps divided by their number",
+}
 _BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
 _OUT_OF_RANGE = {"greater_than", "greater_than_equal", "less_than", "less_than_equal"}
 
@@ -143,6 +149,8 @@ def _schedule_problems(name: str, details: ErrorDetails) -> Iterator[Problem]:
 def _unknown(name: str, model: type[Settings]) -> str:
     if name in _SPEC_FIELDS:
         return f"is not a parameter; set spec.{_SPEC_FIELDS[name]}"
+    if name in _ABSENT:
+        return _ABSENT[name]
     ours = next((ours for ours, others in OTHER_NAMES.items() if name in others), name)
     algorithm = next(key for key, value in ALGORITHMS.items() if value is model)
     return f"{algorithm} has no such setting{did_you_mean(ours, model.model_fields)}"

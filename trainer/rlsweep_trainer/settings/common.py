@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from rlsweep_core.training import Goal, Parameters
-from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, check_env, check_wrapper
+from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, NO_IMAGES, check_env, check_wrapper
 
 VARIANCE_FLOOR = 1e-4
 
@@ -81,6 +81,14 @@ class Settings(Model):
         for wrapper in wrappers:
             check_wrapper(name_and_arguments(wrapper)[0])
         return wrappers
+
+    @model_validator(mode="after")
+    def _makeable(self) -> Self:
+        if "max_episode_steps" in self.env_kwargs:
+            raise self.refuse("env_kwargs", "cannot hold max_episode_steps, which is a setting of its own")
+        if not self.wrappers and (known := ENVIRONMENTS.get(self.env)) and known.images:
+            raise self.refuse("env", f"{self.env} observes images; {NO_IMAGES}")
+        return self
 
     def task(self) -> Parameters:
         task: Parameters = {"env": self.env}
