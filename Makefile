@@ -31,6 +31,8 @@ constraints:
 	  $(BIN)/pip list --format=freeze --exclude-editable --exclude pip | sed 's/+.*//'; } >constraints.txt
 
 $(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+	  || { echo '$(PYTHON) is not Python 3.11 or later. Name one: make $(MAKECMDGOALS) PYTHON=python3.12' >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip

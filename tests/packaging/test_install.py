@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import sysconfig
 import venv
@@ -64,3 +65,14 @@ def test_it_installs_and_runs_the_example(source, tmp_path):
     ranking = json.loads(run(programs / "kubectl-sweep", "results", "./out", "-o", "json", **outside))
     assert len(ranking) > 1
     assert all(row["state"] == "Succeeded" and row["score"] > 0 for row in ranking)
+
+
+def test_make_refuses_an_old_python_before_it_leaves_an_environment_of_it(tmp_path):
+    old = tmp_path / "python3"
+    old.write_text(f"#!{sys.executable}\nimport sys\nsys.version_info = (3, 9, 6)\nexec(sys.argv[2])\n")
+    old.chmod(0o755)
+    command = ["make", "dev", f"PYTHON={old}", f"VENV={tmp_path / 'venv'}"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode
+    assert f"{old} is not Python 3.11 or later" in result.stderr
+    assert not (tmp_path / "venv").exists()
