@@ -52,7 +52,7 @@ def test_faults_change_no_history_and_no_weight(cluster, tmp_path, monkeypatch):
         "chaos",
         parameters={"algorithm": "ppo", "env": "paced:Paced-v0", "lr": {"grid": [3e-4, 1e-3]}, "rollout_steps": 64},
         seeds=[1, 2],
-        steps=1200 * len(faults),
+        steps=1000 * len(faults),
         snapshots={"every": 256},
         parallelism=2,
         trialsPerJob=2,

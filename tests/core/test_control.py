@@ -168,6 +168,16 @@ def test_a_worker_that_cannot_start_charges_nobody_and_is_tried_again():
     assert (status.phase, status.retries, status.trouble) == ("Complete", 0, None)
 
 
+def test_new_workers_that_cannot_start_are_reported_while_older_ones_train_on():
+    simulation = Simulation(grid(2, trialsPerJob=1, steps=1000))
+    ticked(simulation, 3)
+    simulation.jobs[2][0].ended = "blocked"
+    status = ticked(simulation, packing.BLOCKED_SECONDS - 1).status()
+    assert (status.trouble.reason, status.trials["Running"], simulation.started) == ("WorkerCannotStart", 1, [1, 2])
+    status = ticked(simulation, 6).status()
+    assert (status.trouble, status.trials["Running"]) == (None, 2)
+
+
 def test_suspend_frees_every_worker_and_resume_repeats_no_step():
     spec = grid(snapshots={"every": 1000})
     simulation = Simulation(spec)

@@ -11,7 +11,7 @@ from minio import MinioAdmin
 from minio.credentials import StaticProvider
 
 from rlsweep_operator import names
-from tests.support.cluster import Release, until
+from tests.support.cluster import Release, condition, until
 
 VALUES = {"operator": {"stuckPodSeconds": 2}}
 OUTAGE_SECONDS = 8
@@ -40,11 +40,12 @@ class Target:
         lanes = "$(cat /proc/1/task/1/children)"
         self.kubectl("exec", self.pod()["name"], "--", "sh", "-c", f"kill -{signal} {lanes}", check=False)
 
-    def stalled(self, reason):
-        """Take a worker away, and wait until its replacement is reported to be held up."""
-        delete_job(self)
-        condition = 'jsonpath={.status.conditions[?(@.type=="Stalled")].reason}'
-        self.kubectl("wait", f"sweep/{self.name}", f"--for={condition}={reason}", "--timeout=120s")
+    def stalled(self, cause):
+        """Take the workers away, and wait until their replacements are reported to be held up."""
+        start = time.monotonic()
+        self.kubectl("delete", "jobs", "--all", "--wait=false")
+        until(lambda: cause in str(condition(self.release.get("sweep", self.name), "Stalled")), timeout=90, every=1)
+        print(f"      reported after {time.monotonic() - start:.0f} s", flush=True)
 
 
 def evict(target):
@@ -143,7 +144,7 @@ def fill_bucket(target):
         admin = MinioAdmin(endpoint=access.endpoint.removeprefix("http://"), credentials=keys, secure=False)
         admin.bucket_quota_set("rlsweep", 1)
         try:
-            target.stalled("StoreFull")
+            target.stalled("no room left")
         finally:
             admin.bucket_quota_clear("rlsweep")
 
@@ -196,7 +197,7 @@ def spoil_keys(target):
 
     _, right = target.release.credentials()
     set_key("not-the-right-key")
-    target.stalled("StoreRefused")
+    target.stalled("Check the access key")
     set_key(right)
 
 

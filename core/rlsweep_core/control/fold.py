@@ -141,7 +141,7 @@ def _accepted(event: events.Accepted, state: State) -> None:
             trial.scores.update(record.scores)
             trial.records.append(replace(record, scores={}, reached=reached))
             _retain(trial, state, complete=reached >= leg.budget)
-        if record.outcome in ("finished", "diverged", "damaged"):
+        if record.outcome in ("finished", "diverged", "damaged") and trial.halted is None:
             trial.message = record.message
         if record.outcome:
             del worker.legs[trial.id]
@@ -156,7 +156,8 @@ def _accepted(event: events.Accepted, state: State) -> None:
         worker.progressed |= record.outcome is not None or record.step > leg.start
     if record.resumable and record.snapshot:
         state.last_snapshot_at = event.at
-    state.blocked = None
+    if worker.number > state.blocked_after:
+        state.blocked = None
 
 
 def _retain(trial: Trial, state: State, *, complete: bool) -> None:
@@ -197,7 +198,8 @@ def _ended(event: events.Ended, state: State) -> None:
     if event.out_of_memory:
         state.pack_limit = event.pack_limit
     state.disruptions += event.disrupted
-    state.blocked = event.blocked or state.blocked
+    if event.blocked:
+        state.blocked, state.blocked_after = event.blocked, state.last_worker
     state.ended_at = event.at
 
 

@@ -109,7 +109,7 @@ def _fill(state: State, placement: Placement, packs: list[_Pack], now: float) ->
         )
     slots = placement.workers - len(state.workers)
     if state.blocked:
-        slots = min(slots, not state.workers and now - (state.ended_at or 0) >= BLOCKED_SECONDS)
+        slots = min(slots, not state.tries and now - (state.ended_at or 0) >= BLOCKED_SECONDS)
     receivers = [pack for pack in packs if pack.open]
     fresh = [_Pack(state, placement) for _ in range(min(slots, len(state.waiting) - len(taken)))]
     receivers += fresh

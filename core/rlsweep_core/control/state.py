@@ -57,7 +57,9 @@ class State:
     pack_limit: int | None = None
     """Set by running out of memory."""
     blocked: str | None = None
-    """Why the last worker could run nothing."""
+    """Why a worker could run nothing. It stands until a newer one has recorded something."""
+    blocked_after: int = 0
+    """The last worker to be ordered before then."""
     retry_token: str = ""
     hosts: list[dict[str, Any]] = field(default_factory=list)
     """Each kind of machine and set of packages that ran a worker."""
@@ -94,6 +96,11 @@ class State:
     @property
     def population(self) -> bool:
         return any((self.spec.get("scheduler") or {}).get(name) is not None for name in ("pbt", "pb2"))
+
+    @property
+    def tries(self) -> list[Worker]:
+        """The workers that were ordered since one was blocked."""
+        return [worker for number, worker in self.workers.items() if number > self.blocked_after]
 
     def admit(self, trial: Trial) -> None:
         self.by_variant[trial.variant].append(trial)

@@ -168,9 +168,10 @@ def _failure(state: State) -> Trouble:
 
 
 def _blockage(state: State, phase: Phase) -> Trouble | None:
-    if state.blocked and phase in (Phase.PENDING, Phase.RUNNING) and not state.counts[TrialState.RUNNING]:
-        return Trouble("WorkerCannotStart", state.blocked)
-    return None
+    if not state.blocked or phase not in (Phase.PENDING, Phase.RUNNING):
+        return None
+    held_up = bool(state.waiting or state.tries) and not any(worker.writer for worker in state.tries)
+    return Trouble("WorkerCannotStart", state.blocked) if held_up else None
 
 
 def _leader(state: State, standing: Standing) -> Leader:
