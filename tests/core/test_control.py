@@ -8,7 +8,7 @@ import pytest
 from rlsweep_core.control import packing
 from rlsweep_core.control.messages import Record, Report
 from rlsweep_core.control.observation import Placement, Sighting
-from rlsweep_core.errors import InvalidInput
+from rlsweep_core.errors import InvalidInput, StoreError
 from rlsweep_core.reading import StoredSweep
 from rlsweep_core.store import layout
 from rlsweep_core.store.blobs import Blob
@@ -176,6 +176,20 @@ def test_new_workers_that_cannot_start_are_reported_while_older_ones_train_on():
     assert (status.trouble.reason, status.trials["Running"], simulation.started) == ("WorkerCannotStart", 1, [1, 2])
     status = ticked(simulation, 6).status()
     assert (status.trouble, status.trials["Running"]) == (None, 2)
+
+
+def test_a_full_store_is_noticed_although_it_silences_the_workers():
+    def full():
+        raise StoreError("full", "StoreFull")
+
+    simulation = Simulation(grid(1))
+    ticked(simulation, 3)
+    (controller,), placement = simulation.controllers, Placement.of(simulation.spec)
+    controller.step({1: Sighting()}, placement, simulation.now)
+    controller.store.hazard = full
+    assert controller.step({1: Sighting()}, placement, simulation.now + 1).status.phase == "Running"
+    with pytest.raises(StoreError, match="full"):
+        controller.step({1: Sighting()}, placement, simulation.now + 20)
 
 
 def test_suspend_frees_every_worker_and_resume_repeats_no_step():

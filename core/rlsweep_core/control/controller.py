@@ -26,6 +26,8 @@ from rlsweep_core.training import Checker
 
 SLOW_PACES = 20
 LIVE_PACES = 40
+QUIET_SECONDS = 15
+"""A full store silences the workers, so after this long without a write the controller tries one."""
 BUSY_SECONDS = 2
 """How long polling stays fast around the end of a leg."""
 
@@ -138,7 +140,7 @@ class _Session:
             schedulers.build(self.spec, checker_for(self.spec), starts) if self.spec else schedulers.Scheduler()
         )
         self._lives: dict[int, Live] = {}
-        self._lives_at = self._busy_at = 0.0
+        self._lives_at = self._busy_at = self._wrote_at = 0.0
         self._code: str | None = None
         """The digest of the source that is known to be in the store."""
 
@@ -168,8 +170,12 @@ class _Session:
         garbage, state.garbage = [*state.garbage, *self.mailbox.spent(state, mail)], []
         if decided:
             journal.append(decided)
+            self._wrote_at = now
         elif start or stop or remove or unpublished or garbage:
             journal.confirm()
+        if state.workers and now - self._wrote_at >= QUIET_SECONDS:
+            journal.claim()
+            self._wrote_at = now
         briefing = Briefing(state.metric, spec.unit, spec.snapshots.every, state.spec.get("trainer"))
         self.mailbox.publish(state, briefing, unpublished)
         self.store.delete(key for key in dict.fromkeys(garbage) if key not in state.references)

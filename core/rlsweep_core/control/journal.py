@@ -108,11 +108,15 @@ class Writer(Reader):
         highest = max([*earlier, *_names(store, layout.JOURNAL)], default="0")
         self._epoch = f"{int(highest.partition('-')[0]) + 1:08d}-{secrets.token_hex(4)}"
         self._sequence = 0
-        store.put(f"{layout.EPOCHS}/{self._epoch}.json", b"{}")
+        self.claim()
         self.refresh()
         # From here on, a late entry of an older epoch can no longer be the last key.
         self.append([])
         store.delete(f"{layout.EPOCHS}/{name}.json" for name in earlier)
+
+    def claim(self) -> None:
+        """Writing it again changes nothing, and so tests whether the store still takes writes."""
+        self.store.put(f"{layout.EPOCHS}/{self._epoch}.json", b"{}")
 
     def append(self, events: list[Event]) -> None:
         """Store events that have been applied to `state`. Once this returns, it is safe to act on them."""
