@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from rlsweep_core.control.messages import Briefing, Exit, Leg, Order, Record, Report
+from rlsweep_core.control.messages import Briefing, Leg, Order, Record, Report
+from rlsweep_core.exits import Exit
 from rlsweep_core.store import blobs, layout, open_store
 from rlsweep_core.store.codec import decode, encode
 from tests.core.test_local import until
@@ -105,3 +106,9 @@ def test_a_worker_that_can_read_the_store_but_not_write_trains_nothing(store, tm
         assert process.wait(60) == Exit.BLOCKED
     assert store.address in (tmp_path / "errors").read_text()
     assert not (tmp_path / "begun").exists()
+
+
+@pytest.mark.parametrize("module", ["rlsweep_trainer", "rlsweep_core.programs"])
+def test_a_signal_during_the_imports_is_handled_as_a_containers_first_process_must(module, tmp_path):
+    (tmp_path / "pydantic.py").write_text("import os, signal; os.kill(os.getpid(), signal.SIGTERM)")
+    assert subprocess.run([sys.executable, "-m", module], cwd=tmp_path).returncode == Exit.INTERRUPTED

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, FiniteFloat
@@ -16,16 +15,6 @@ Step = Annotated[int, Field(ge=0, lt=2**63)]
 
 Outcome = Literal["finished", "diverged", "failed", "released", "damaged"]
 """How a leg ended. `released`: it was told to stop. `damaged`: its resume point could not be read."""
-
-
-class Exit(IntEnum):
-    """How a worker's process ends. Only a worker that holds no legs exits 0, so no half-trained Job is complete."""
-
-    IDLE = 0
-    CRASHED = 1
-    INTERRUPTED = 75
-    MEMORY = 76
-    BLOCKED = 78
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from rlsweep_core.control.messages import Exit, Report
+from rlsweep_core.control.messages import Report
+from rlsweep_core.exits import Exit
 from rlsweep_core.spec.model import SweepSpec
 
 DEFAULT_PARALLELISM = 4

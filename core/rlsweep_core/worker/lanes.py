@@ -11,8 +11,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
-from rlsweep_core.control.messages import Exit
 from rlsweep_core.errors import Blocked
+from rlsweep_core.exits import Exit
 from rlsweep_core.scores import Row
 from rlsweep_core.training import Lane, Runner
 from rlsweep_core.worker.assignment import LaneAssignment, Save, Ticket

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from rlsweep_core.control.messages import Exit, Live, Record, Report
+from rlsweep_core.control.messages import Live, Record, Report
 from rlsweep_core.errors import StoreError
+from rlsweep_core.exits import Exit
 from rlsweep_core.store import Store, layout
 from rlsweep_core.store.codec import encode
 

@@ -12,8 +12,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
 
-from rlsweep_core.control.messages import Briefing, Exit, Order, Report
+from rlsweep_core.control.messages import Briefing, Order, Report
 from rlsweep_core.errors import Blocked, InvalidInput, StoreError
+from rlsweep_core.exits import Exit
 from rlsweep_core.programs import provenance, workspace
 from rlsweep_core.store import layout, open_store
 from rlsweep_core.store.codec import encode

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from rlsweep_core.control.messages import Exit, Live, Order
+from rlsweep_core.control.messages import Live, Order
 from rlsweep_core.errors import StoreError
+from rlsweep_core.exits import Exit
 from rlsweep_core.training import Runner
 from rlsweep_core.worker.assignment import Save, Ticket
 from rlsweep_core.worker.lanes import LaneProcess, StopFlag
