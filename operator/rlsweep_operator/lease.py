@@ -5,8 +5,8 @@ import math
 from rlsweep_operator.clock import to_seconds, to_stamp
 from rlsweep_operator.kube import LEASES, ApiError, Kube, Object
 
-DURATION_SECONDS = 6
-RENEW_SECONDS = 1.5
+DURATION_SECONDS = 4
+RENEW_SECONDS = 1
 
 
 class LeaseLost(Exception):
