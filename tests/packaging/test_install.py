@@ -19,13 +19,13 @@ from tests.support.cluster import ROOT, run, unavailable
 def wheel(folder):
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT)  # by way of the sdist
     (built,) = folder.glob("*.whl")
-    return built.as_uri()
+    return f"rlsweep[trainer] @ {built.as_uri()}"
 
 
 def repository(folder):
     if not (ROOT / ".git").exists():
         unavailable("this is no git checkout")
-    return f"git+{ROOT.as_uri()}"
+    return f"git+{ROOT.as_uri()}"  # without the extra, which pip before 24 cannot join to a local address
 
 
 def requirements(name, extras, seen):
@@ -53,7 +53,7 @@ def environment_with_dependencies(folder):
 def test_it_installs_and_runs_the_example(source, tmp_path):
     programs = environment_with_dependencies(tmp_path / "venv")
     outside = {"cwd": tmp_path, "env": {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}}
-    wanted = f"rlsweep[trainer] @ {source(tmp_path / 'dist')}"
+    wanted = source(tmp_path / "dist")
     run(sys.executable, "-m", "pip", "--python", programs / "python", "install", wanted, **outside)
     where = run(programs / "python", "-c", "import rlsweep_core; print(rlsweep_core.__file__)", **outside)
     assert Path(where).is_relative_to(tmp_path)
