@@ -192,6 +192,14 @@ def test_a_full_store_is_noticed_although_it_silences_the_workers():
         controller.step({1: Sighting()}, placement, simulation.now + 20)
 
 
+def test_an_image_is_recorded_even_if_it_is_first_seen_when_its_pod_has_ended():
+    simulation = Simulation(grid(1))
+    ticked(simulation, 3)
+    seen = {1: Sighting("disrupted", image="trainer@sha256:1")}
+    simulation.controllers[0].step(seen, Placement.of(simulation.spec), simulation.now)
+    assert simulation.run().state.images == ["trainer@sha256:1"]
+
+
 def test_suspend_frees_every_worker_and_resume_repeats_no_step():
     spec = grid(snapshots={"every": 1000})
     simulation = Simulation(spec)

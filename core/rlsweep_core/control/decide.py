@@ -42,6 +42,9 @@ def _absorb(spec: SweepSpec, state: State, seen: Observation) -> Iterator[Event]
             yield from _read(spec, state, worker, mail, seen)
     for worker in list(state.workers.values()):
         sighting = seen.workers.get(worker.number)
+        # At any time, because a short-lived pod's status can come after its last report.
+        if sighting and sighting.image and sighting.image not in state.images and len(state.images) < fold.MAX_HOSTS:
+            yield events.Pulled(sighting.image)
         if sighting is None:
             if worker.sighted or worker.dismissed:
                 yield from _end(spec, state, worker, Sighting("disrupted"), seen.now)
@@ -69,8 +72,7 @@ def _read(spec: SweepSpec, state: State, worker: Worker, mail: Mail, seen: Obser
                 sound = False
             elif not _given_up(worker, record):
                 yield from _accept(spec, state, record, seen.now)
-        image = seen.workers.get(worker.number, Sighting()).image
-        yield events.Read(worker.number, mail.number, None if image in state.images else image)
+        yield events.Read(worker.number, mail.number)
     if not sound and not worker.dismissed:
         yield events.Dismissed(worker.number)
 

@@ -155,8 +155,15 @@ class Read:
 
     worker: int
     report: int
-    image: str | None = None
     type: Literal["read"] = "read"
+
+
+@dataclass(frozen=True)
+class Pulled:
+    """A worker runs an image that none has run before."""
+
+    image: str
+    type: Literal["pulled"] = "pulled"
 
 
 @dataclass(frozen=True)
@@ -212,6 +219,7 @@ Event = Annotated[
     | Joined
     | Accepted
     | Read
+    | Pulled
     | Dismissed
     | Ended
     | Charged

@@ -170,8 +170,11 @@ def _retain(trial: Trial, state: State, *, complete: bool) -> None:
 @apply.register
 def _read(event: events.Read, state: State) -> None:
     state.workers[event.worker].report = event.report
-    if event.image and len(state.images) < MAX_HOSTS:
-        state.images.append(event.image)
+
+
+@apply.register
+def _pulled(event: events.Pulled, state: State) -> None:
+    state.images.append(event.image)
 
 
 @apply.register
