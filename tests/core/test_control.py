@@ -200,6 +200,15 @@ def test_an_image_is_recorded_even_if_it_is_first_seen_when_its_pod_has_ended():
     assert simulation.run().state.images == ["trainer@sha256:1"]
 
 
+@pytest.mark.parametrize("present", [0, 1])
+def test_only_gpus_that_a_worker_really_has_count_as_held(present):
+    simulation = Simulation(grid(1, resources={"limits": {"nvidia.com/gpu": 1}}))
+    simulation.tick()
+    placement = replace(Placement.of(simulation.spec), gpus=present)
+    status = simulation.controllers[0].step({1: Sighting()}, placement, simulation.now).status
+    assert (status.trials["Running"], status.gpus) == (1, present)
+
+
 def test_suspend_frees_every_worker_and_resume_repeats_no_step():
     spec = grid(snapshots={"every": 1000})
     simulation = Simulation(spec)

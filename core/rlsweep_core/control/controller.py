@@ -183,7 +183,6 @@ class _Session:
         if now - self._lives_at >= LIVE_PACES * self.store.pace:
             self._lives, self._lives_at = read_live(self.store, state), now
         self.board.update(changed)
-        trouble = trouble or next((sighting.trouble for sighting in workers.values() if sighting.trouble), None)
         status = summarize(state, self.board, self._lives, now, trouble)
         if journal.checkpoint_due or (status.phase.final and journal.unchecked):
             journal.checkpoint()

@@ -17,7 +17,7 @@ def decide(
     spec: SweepSpec, state: State, seen: Observation, scheduler: Scheduler, placement: Placement
 ) -> tuple[list[Event], set[str]]:
     """Bring `state` up to date with what was seen. Returns the events that did so, and the trials that they changed."""
-    decided = enact(state, _absorb(spec, state, seen))
+    decided = enact(state, _absorb(spec, state, seen, placement.gpus))
     changed: set[str] = set()
     while state.changed:
         fresh, state.changed = state.changed, set()
@@ -36,10 +36,10 @@ def enact(state: State, proposals: Iterable[Event]) -> list[Event]:
     return decided
 
 
-def _absorb(spec: SweepSpec, state: State, seen: Observation) -> Iterator[Event]:
+def _absorb(spec: SweepSpec, state: State, seen: Observation, gpus: int) -> Iterator[Event]:
     for mail in seen.mail:
         if worker := state.workers.get(mail.worker):
-            yield from _read(spec, state, worker, mail, seen)
+            yield from _read(spec, state, worker, mail, seen.now, gpus)
     for worker in list(state.workers.values()):
         sighting = seen.workers.get(worker.number)
         # At any time, because a short-lived pod's status can come after its last report.
@@ -56,12 +56,12 @@ def _absorb(spec: SweepSpec, state: State, seen: Observation) -> Iterator[Event]
         yield events.Retried(seen.retry)
 
 
-def _read(spec: SweepSpec, state: State, worker: Worker, mail: Mail, seen: Observation) -> Iterator[Event]:
+def _read(spec: SweepSpec, state: State, worker: Worker, mail: Mail, now: float, gpus: int) -> Iterator[Event]:
     if worker.writer is None:
         if mail.number:  # a listing can show a report and miss the one before it
             return
         host = mail.report.host if mail.report else {}
-        yield events.Joined(worker.number, mail.writer, {} if host in state.hosts else host, spec.gpus, seen.now)
+        yield events.Joined(worker.number, mail.writer, {} if host in state.hosts else host, gpus, now)
         return
     # A second pod of one Job starts from an order that the first has moved beyond. A new worker sorts that out.
     sound = mail.writer == worker.writer
@@ -71,7 +71,7 @@ def _read(spec: SweepSpec, state: State, worker: Worker, mail: Mail, seen: Obser
             if not _follows(state, worker, record):
                 sound = False
             elif not _given_up(worker, record):
-                yield from _accept(spec, state, record, seen.now)
+                yield from _accept(spec, state, record, now)
         yield events.Read(worker.number, mail.number)
     if not sound and not worker.dismissed:
         yield events.Dismissed(worker.number)

@@ -33,8 +33,6 @@ class Sighting:
     """Set only once nothing of it can write any more, or it has been given up for lost."""
     message: str = ""
     """How it ended, and its last output."""
-    trouble: Trouble | None = None
-    """Why it cannot start."""
     image: str | None = None
     """The digest of the image that it runs."""
 
