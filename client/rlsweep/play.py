@@ -19,9 +19,6 @@ if TYPE_CHECKING:
     from rlsweep_trainer.envs.making import Env
     from rlsweep_trainer.policy import Policy
 
-UNCAPPED_STEPS = 10_000
-"""Where an episode is cut off if its environment has no cap."""
-
 
 def load_policy(
     sweep: Run | str | os.PathLike[str], trial: str | None = None, *, snapshot: Literal["final", "best"] = "final"
@@ -89,6 +86,7 @@ def play(
 ) -> Iterator[Episode]:
     """Episode n depends only on `seed + n`. `record` is an MP4 file for them all, or a folder for one each."""
     from rlsweep.rendering import screen
+    from rlsweep_trainer.envs.episodes import UNCAPPED_STEPS
 
     with screen(window, record) as view, closing(policy.make_env(view.mode)) as env:
         cap = max_steps or (env.spec and env.spec.max_episode_steps) or UNCAPPED_STEPS
@@ -100,6 +98,7 @@ def play(
 
 def _run(policy: "Policy", env: "Env", seed: int, cap: int, show: Callable[[], None]) -> Episode:
     observation, _ = env.reset(seed=seed)
+    policy.reset()
     episode = Episode(seed, [np.array(observation)])
     show()
     for _ in range(cap):

@@ -1,5 +1,6 @@
 """Drives the built-in trainer without a worker."""
 
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -53,7 +54,7 @@ class Leg:
 
     def save(self, step, files):
         assert self.outcome is None
-        self.saves[step] = dict(files)
+        self.saves[step] = {name: _taken(data) for name, data in files.items()}
 
     def finish(self, step, files):
         self.save(step, files)
@@ -84,11 +85,20 @@ class Leg:
         return folder
 
     def score(self):
-        last = [row["return"] for row in self.rows if "return" in row and row["step"] > 0.9 * self.until]
+        last = [row[self.metric] for row in self.rows if self.metric in row and row["step"] > 0.9 * self.until]
         return sum(last) / len(last)
 
 
-def train(*legs, gpu=None):
+def _taken(data):
+    if isinstance(data, bytes):
+        return data
+    content = data.read_bytes()
+    data.unlink()
+    return content
+
+
+def train(*legs, gpu=None, cpus=1):
     """Run the legs as one batch, and return the first."""
-    runner.run(legs, Lane(index=0, cpus=1, gpu=gpu, scratch=Path("unused")))
+    with tempfile.TemporaryDirectory() as scratch:
+        runner.run(legs, Lane(index=0, cpus=cpus, gpu=gpu, scratch=Path(scratch)))
     return legs[0]

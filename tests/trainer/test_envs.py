@@ -70,6 +70,10 @@ def test_an_endless_episode_is_not_kept_for_ever(monkeypatch):
     assert not env.restore(env.save())
 
 
+def _is_gymnasiums(name):
+    return not ENVIRONMENTS[name].entry_point and ENVIRONMENTS[name].extra != "robotics"
+
+
 def test_the_catalogue_matches_gymnasium():
     packages = {"classic_control": None, "toy_text": None, "box2d": "box2d", "mujoco": "mujoco"}
     registered = {
@@ -79,5 +83,8 @@ def test_the_catalogue_matches_gymnasium():
         if str(spec.entry_point).startswith(f"gymnasium.envs.{package}.")
     }
     del registered["Pusher-v4"]  # It raises on MuJoCo 3.
-    assert registered == ENVIRONMENTS
+    listed = {name: (known.episode_cap, known.extra, known.images) for name, known in ENVIRONMENTS.items()}
+    assert registered == {name: facts for name, facts in listed.items() if name in registered or _is_gymnasiums(name)}
+    for name in (name for name, (_, extra, _) in registered.items() if not extra):
+        assert ENVIRONMENTS[name].discrete == isinstance(gymnasium.make(name).action_space, gymnasium.spaces.Discrete)
     assert set(gymnasium.wrappers.__all__) >= WRAPPERS

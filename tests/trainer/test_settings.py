@@ -7,7 +7,7 @@ import pytest
 from rlsweep_core.errors import InvalidInput
 from rlsweep_trainer.algorithms import TRIALS
 from rlsweep_trainer.settings import ALGORITHMS, checker, reference
-from rlsweep_trainer.settings.checking import OTHER_NAMES
+from rlsweep_trainer.settings.checking import OTHER_NAMES, model_of
 
 BASE = {"algorithm": "ppo", "env": "Pendulum-v1"}
 
@@ -112,9 +112,11 @@ def test_checking_imports_neither_heavy_libraries_nor_the_users_module():
 
 def test_the_tables_of_names_agree():
     assert TRIALS.keys() == ALGORITHMS.keys()
-    assert OTHER_NAMES.keys() <= {name for model in ALGORITHMS.values() for name in model.model_fields}
+    assert OTHER_NAMES.keys() <= {name for algorithm in ALGORITHMS for name in model_of(algorithm).model_fields}
 
 
-def test_the_page_is_current():
-    page = (Path(__file__).parents[2] / "docs/algorithms.md").read_text(encoding="utf-8")
-    assert page == reference.refreshed(page), "run: python -m rlsweep_trainer.settings.reference docs/algorithms.md"
+def test_the_pages_are_current_and_cover_every_algorithm():
+    pages = {path: path.read_text(encoding="utf-8") for path in (Path(__file__).parents[2] / "docs").glob("*.md")}
+    for path, page in pages.items():
+        assert page == reference.refreshed(page), f"run: python -m rlsweep_trainer.settings.reference {path}"
+    assert set(ALGORITHMS) <= {name for page in pages.values() for name in reference.covered(page)}

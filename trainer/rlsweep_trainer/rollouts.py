@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from rlsweep_trainer.actors import PolicyActor
 from rlsweep_trainer.arrays import Array
 from rlsweep_trainer.envs.batch import EnvBatch
 from rlsweep_trainer.envs.episodes import Ending
@@ -13,7 +14,7 @@ from rlsweep_trainer.nn.heads import Spread, policy_parts
 from rlsweep_trainer.nn.layers import CPU, HostNetwork
 from rlsweep_trainer.normalizers import Moments, standardize
 from rlsweep_trainer.settings.common import PolicySettings
-from rlsweep_trainer.trial import Trial
+from rlsweep_trainer.trial import EnvTrial
 
 S = TypeVar("S", bound=PolicySettings)
 
@@ -82,8 +83,10 @@ def discounted_sums(terms: Array, factors: Array) -> Array:
     return sums
 
 
-class OnPolicyTrial(Trial[S]):
+class OnPolicyTrial(EnvTrial[S]):
     """A trial that acts by drawing from a policy network."""
+
+    actor = PolicyActor
 
     def __init__(self, settings: S, seed: int) -> None:
         super().__init__(settings, seed)

@@ -1,6 +1,5 @@
 """The one loop around every algorithm: legs, metrics, snapshots and interruptions."""
 
-import math
 import traceback
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -11,12 +10,16 @@ import torch
 
 from rlsweep_core.errors import Blocked, SweepError
 from rlsweep_core.training import Assignment, Lane, Parameters, Runner
-from rlsweep_trainer.algorithms import TRIALS
+from rlsweep_trainer.algorithms import trial_class
+from rlsweep_trainer.arrays import Arrays
 from rlsweep_trainer.envs.making import describe
 from rlsweep_trainer.nn.layers import CPU
 from rlsweep_trainer.settings import resolve
 from rlsweep_trainer.snapshots import Snapshot, to_files
-from rlsweep_trainer.trial import Metrics, Trial
+from rlsweep_trainer.trial import EnvTrial, Metrics, Trial
+
+EVALUATIONS = 20
+"""Over the budget, unless `eval_every` says otherwise."""
 
 
 class BuiltinRunner:
@@ -30,11 +33,11 @@ class BuiltinRunner:
         # One trial's overflow is that trial's result, and no cause for warnings.
         with ExitStack() as closing, np.errstate(all="ignore"):
             trials = {trial: leg for leg in legs if (trial := _start(leg, closing))}
-            batches = _by_spaces([trial for trial, leg in trials.items() if _goes_on(trial, leg, moved=False)])
+            batches = _by_spaces([trial for trial, leg in trials.items() if _goes_on(trial, leg, lane, moved=False)])
             while batches := [batch for batch in batches if batch]:
                 for batch in batches:
                     ended = _iterate(batch, device)
-                    batch[:] = [trial for trial in batch if _settle(trial, trials[trial], ended.get(trial))]
+                    batch[:] = [trial for trial in batch if _settle(trial, trials[trial], lane, ended.get(trial))]
 
 
 runner: Runner = BuiltinRunner()
@@ -66,7 +69,7 @@ def _iterate(batch: Sequence[Trial[Any]], device: torch.device) -> dict[Trial[An
 def _start(leg: Assignment, closing: ExitStack) -> Trial[Any] | None:
     try:
         settings = resolve(leg.parameters)
-        trial = TRIALS[settings.algorithm](settings, leg.seed)
+        trial = trial_class(settings.algorithm)(settings, leg.seed)
         closing.callback(_close, trial)
         own = Snapshot.read(leg.snapshot) if leg.snapshot else None
         if teacher := Snapshot.read(leg.donor) if leg.donor else own:
@@ -84,10 +87,10 @@ def _start(leg: Assignment, closing: ExitStack) -> Trial[Any] | None:
 
 
 def _close(trial: Trial[Any]) -> None:
-    for copy in trial.envs:
+    for env in (*trial.envs, *trial.eval_envs):
         # The leg has ended by now, and its result stands.
         with suppress(Exception):
-            copy.env.close()
+            env.close()
 
 
 def _by_spaces(trials: Sequence[Trial[Any]]) -> list[list[Trial[Any]]]:
@@ -100,34 +103,58 @@ def _by_spaces(trials: Sequence[Trial[Any]]) -> list[list[Trial[Any]]]:
     return list(batches.values())
 
 
-def _settle(trial: Trial[Any], leg: Assignment, metrics: Metrics | None) -> bool:
+def _settle(trial: Trial[Any], leg: Assignment, lane: Lane, metrics: Metrics | None) -> bool:
     """Deal with what `iterate` did to a trial, and say whether it trains on."""
     if trial.error:
-        _fail(leg, trial.error, f"{trial.settings.env} raised ")
+        _fail(leg, trial.error, _blame(trial))
         return False
     if metrics is None:
         return True
     trial.iterations += 1
     metrics = trial.episode_metrics() | metrics
-    broken = [name for name, value in metrics.items() if not math.isfinite(value)]
-    broken += [name for name, array in trial.learned().items() if not np.isfinite(array).all()]
+    step = getattr(trial, leg.unit)
+    broken = _not_finite(metrics) or _not_finite(trial.learned())
+    if not broken and isinstance(trial, EnvTrial) and _evaluation_due(trial, leg, step):
+        try:
+            metrics |= {f"eval_{name}": value for name, value in trial.evaluate().items()}
+        except Exception as error:
+            _fail(leg, error, f"in evaluation, {_blame(trial)}")
+            return False
+        broken = _not_finite(metrics)
     if broken:
-        leg.diverge(getattr(trial, leg.unit), f"{broken[0]} is not finite")
+        leg.diverge(step, f"{broken} is not finite")
         return False
-    leg.report(getattr(trial, leg.unit), metrics)
-    return _goes_on(trial, leg, moved=True)
+    leg.report(step, metrics)
+    return _goes_on(trial, leg, lane, moved=True)
 
 
-def _goes_on(trial: Trial[Any], leg: Assignment, *, moved: bool) -> bool:
+def _not_finite(numbers: Metrics | Arrays) -> str | None:
+    return next((name for name, value in numbers.items() if not np.isfinite(value).all()), None)
+
+
+def _blame(trial: Trial[Any]) -> str:
+    return f"{trial.settings.env} raised " if isinstance(trial, EnvTrial) else ""
+
+
+def _evaluation_due(trial: EnvTrial[Any], leg: Assignment, step: int) -> bool:
+    scored = leg.metric.startswith("eval_")
+    if not (scored or trial.settings.evaluates):
+        return False
+    every = trial.settings.eval_every or max(1, leg.budget // EVALUATIONS)
+    # A scheduler needs a score from the end of each leg.
+    return bool(step // every > trial.boundary // every or step >= (leg.until if scored else leg.budget))
+
+
+def _goes_on(trial: Trial[Any], leg: Assignment, lane: Lane, *, moved: bool) -> bool:
     """At an iteration boundary: finish, save or leave as the leg asks."""
     step: int = getattr(trial, leg.unit)
     if step >= leg.until:
-        leg.finish(step, to_files(trial))
+        leg.finish(step, to_files(trial, lane.scratch))
         return False
     interrupted = leg.interrupted
     if moved and (interrupted or leg.wants_snapshot(step)):
-        leg.save(step, to_files(trial))
-    trial.progress = step / leg.budget
+        leg.save(step, to_files(trial, lane.scratch))
+    trial.boundary, trial.budget = step, leg.budget
     return not interrupted
 
 

@@ -1,4 +1,4 @@
-"""A trial as files: `trial.json` and `state.safetensors`. Neither can hold code."""
+"""A trial as files: `trial.json`, `state.safetensors` and any of its own. None can hold code."""
 
 import json
 from dataclasses import dataclass
@@ -11,22 +11,22 @@ from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from rlsweep_core.errors import Damaged, SweepError
-from rlsweep_core.training import Parameters
+from rlsweep_core.training import Files, Parameters
 from rlsweep_trainer.arrays import Arrays
+from rlsweep_trainer.settings import resolve
 from rlsweep_trainer.trial import Trial
 
 FORMAT = 1
 FACTS, STATE = "trial.json", "state.safetensors"
 
 
-def to_files(trial: Trial[Any]) -> dict[str, bytes]:
-    space = trial.action_space
+def to_files(trial: Trial[Any], scratch: Path) -> Files:
+    space, actions = trial.action_space, {}
     if isinstance(space, spaces.Discrete):
         actions = {"start": np.array([space.start]), "n": np.array([space.n])}
     elif isinstance(space, spaces.MultiDiscrete):
         actions = {"start": space.start, "nvec": space.nvec}
-    else:
-        assert isinstance(space, spaces.Box)
+    elif isinstance(space, spaces.Box):
         actions = {"low": space.low, "high": space.high}
     parts = {"learned": trial.learned(), "private": trial.private(), "actions": actions}
     parts |= {f"env{index}": env.save() for index, env in enumerate(trial.envs)}
@@ -38,7 +38,7 @@ def to_files(trial: Trial[Any]) -> dict[str, bytes]:
         "steps": trial.steps,
         "iterations": trial.iterations,
     }
-    return {FACTS: json.dumps(facts, indent=1).encode(), STATE: safetensors.save(arrays)}
+    return {FACTS: json.dumps(facts, indent=1).encode(), STATE: safetensors.save(arrays), **trial.files(scratch)}
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Snapshot:
     steps: int
     iterations: int
     parts: dict[str, Arrays]
+    folder: Path
 
     @classmethod
     def read(cls, folder: Path) -> "Snapshot":
@@ -60,13 +61,14 @@ class Snapshot:
             for key, array in safetensors.load((folder / STATE).read_bytes()).items():
                 part, name = key.split("/")
                 parts.setdefault(part, {})[name] = array
-            return cls(**facts, parts=parts)
+            return cls(**facts, parts=parts, folder=folder)
         except (OSError, ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:
             raise Damaged(f"{folder} holds no readable snapshot of the built-in trainer: {error}") from error
 
     @property
     def action_space(self) -> Space[Any]:
-        actions = self.parts["actions"]
+        if not (actions := self.parts.get("actions")):
+            return Trial.action_space
         if "n" in actions:
             return spaces.Discrete(actions["n"].item(), start=actions["start"].item())
         if "nvec" in actions:
@@ -75,11 +77,12 @@ class Snapshot:
 
     def teach(self, trial: Trial[Any]) -> None:
         """Give a trial what this one had learned."""
-        theirs = {name: self.settings.get(name) for name in trial.settings.shape()}
-        theirs |= _interface(self.observation_size, self.action_space)
+        theirs = resolve(self.settings).shape() | _interface(self.observation_size, self.action_space)
         ours = trial.settings.shape() | _interface(trial.observation_size, trial.action_space)
         if changes := [
-            f"{name} {theirs[name]} there and {ours[name]} here" for name in ours if theirs[name] != ours[name]
+            f"{name} {theirs[name]} there and {ours[name]} here"
+            for name in ours
+            if theirs.get(name, ours[name]) != ours[name]
         ]:
             raise SweepError(f"the snapshot does not fit this trial: {'; '.join(changes)}")
         for name, array in trial.learned().items():
@@ -92,6 +95,7 @@ class Snapshot:
             # A scheduler may have changed `num_envs`.
             if array.shape == self.parts["private"][name].shape:
                 array[...] = self.parts["private"][name]
+        trial.restore(self.folder)
         lost = 0
         for index, env in enumerate(trial.envs):
             if saved := self.parts.get(f"env{index}"):

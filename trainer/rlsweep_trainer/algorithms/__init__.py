@@ -1,8 +1,16 @@
 """One module per algorithm. `settings.ALGORITHMS` has the same names."""
 
+import pkgutil
 from typing import Any
 
-from rlsweep_trainer.algorithms.ppo import PPO
 from rlsweep_trainer.trial import Trial
 
-TRIALS: dict[str, type[Trial[Any]]] = {"ppo": PPO}
+# By name, so that a worker loads only what it runs.
+TRIALS = {
+    "ppo": "ppo:PPO",
+}
+
+
+def trial_class(algorithm: str) -> type[Trial[Any]]:
+    found: type[Trial[Any]] = pkgutil.resolve_name(f"{__name__}.{TRIALS[algorithm]}")
+    return found

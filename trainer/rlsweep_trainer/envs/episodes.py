@@ -1,5 +1,6 @@
 """One copy of an environment, in the midst of an episode that can be saved and restored."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,16 @@ from rlsweep_core.errors import SweepError
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.envs.making import make_env
 from rlsweep_trainer.envs.shortcuts import stepper
-from rlsweep_trainer.settings.common import Settings
+from rlsweep_trainer.settings.common import EnvSettings
 
 # An environment without an episode cap may never end one. Beyond this many steps it is not kept for replay.
 LONGEST_REPLAY = 100_000
+UNCAPPED_STEPS = 10_000
+"""Where such an episode is cut off for those who must wait for its end."""
+
+
+Summary = dict[str, float]
+"""Of one episode: `return`, `episode_length`, and from its last `info` `success_rate` and any `episode_metrics`."""
 
 
 class Ending(NamedTuple):
@@ -25,16 +32,22 @@ class Ending(NamedTuple):
 class Episodes:
     """Every episode has a seed of its own, so its seed and actions are all that it takes to get back to its state."""
 
-    def __init__(self, settings: Settings, first_seed: int) -> None:
-        self._settings, self._first_seed = settings, first_seed
+    def __init__(self, settings: EnvSettings, first_seed: int, *, finite: bool = False) -> None:
+        """With `finite`, every episode ends, even in an environment that has no cap."""
+        self._settings, self._first_seed, self._finite = settings, first_seed, finite
         self._build()
-        self._ended: list[tuple[float, int]] = []
+        self._ended: list[Summary] = []
         self._number = 0
 
     def _build(self) -> None:
         self.env = make_env(self._settings)
         (self._simulate, self._read), self._cap = stepper(self.env, self._settings)
+        if self._finite and not (self.env.spec and self.env.spec.max_episode_steps):
+            self._cap = UNCAPPED_STEPS
         self._used = False
+
+    def close(self) -> None:
+        self.env.close()
 
     def begin(self, number: int) -> None:
         # BipedalWalker's world survives `reset`, and the order of its contacts depends on earlier episodes.
@@ -42,7 +55,7 @@ class Episodes:
             self.env.close()
             self._build()
         self._used = True
-        self._number, self._return, self._length = number, 0.0, 0
+        self._number, self._return, self.length = number, 0.0, 0
         self._actions: list[Any] = []
         self.observation = self._checked(self.env.reset(seed=(self._first_seed + number) % 2**31)[0])
 
@@ -62,27 +75,27 @@ class Episodes:
 
     def outcome(self) -> tuple[float, Ending | None]:
         """The last action's reward, and the ending if there was one. Then `observation` is a new episode's first."""
-        self.observation, reward, terminated, truncated, _ = self._read(self._simulated)
+        self.observation, reward, terminated, truncated, info = self._read(self._simulated)
         reward = float(reward)
         self._return += reward
-        self._length += 1
-        if not (terminated or truncated or self._length >= self._cap):
+        self.length += 1
+        if not (terminated or truncated or self.length >= self._cap):
             return reward, None
         ending = Ending(self._checked(self.observation).astype(np.float32), bool(terminated))
-        self._ended.append((self._return, self._length))
+        self._ended.append({"return": self._return, "episode_length": self.length} | _reported(info or {}))
         self.begin(self._number + 1)
         return reward, ending
 
-    def take_ended(self) -> list[tuple[float, int]]:
-        """The return and length of each episode that ended since the last call."""
-        if self._length > LONGEST_REPLAY:
+    def take_ended(self) -> list[Summary]:
+        """The episodes that ended since the last call."""
+        if self.length > LONGEST_REPLAY:
             self._actions.clear()
         ended, self._ended = self._ended, []
         return ended
 
     def save(self) -> Arrays:
         return {
-            "position": np.array([self._number, self._length]),
+            "position": np.array([self._number, self.length]),
             "actions": np.array(self._actions),
             "observation": np.array(self.observation, np.float64),
         }
@@ -101,3 +114,14 @@ class Episodes:
         self._ended.clear()
         self.begin(number + 1)
         return False
+
+
+def _reported(info: dict[str, Any]) -> Summary:
+    reported = {"success_rate": info.get("is_success", info.get("success"))} | info.get("episode_metrics", {})
+    return {name: float(value) for name, value in reported.items() if value is not None}
+
+
+def summarize(episodes: Sequence[Summary]) -> dict[str, float]:
+    """Their means. Some environments speak of success only when it happens, so silence counts as 0."""
+    names = dict.fromkeys(name for episode in episodes for name in episode)
+    return {name: sum(episode.get(name, 0) for episode in episodes) / len(episodes) for name in names}

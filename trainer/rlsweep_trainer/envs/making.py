@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from rlsweep_core.errors import SweepError
 from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, NO_IMAGES
-from rlsweep_trainer.settings.common import Settings, name_and_arguments
+from rlsweep_trainer.settings.common import EnvSettings, name_and_arguments
 
 Env = gymnasium.Env[Any, Any]
 Transition = tuple[Any, Any, bool, bool, Any]
@@ -23,7 +23,7 @@ class Step(NamedTuple):
     read: Callable[[Any], Transition] = tuple
 
 
-def make_env(settings: Settings, render_mode: str | None = None) -> Env:
+def make_env(settings: EnvSettings, render_mode: str | None = None) -> Env:
     """Raises `SweepError` if it cannot be made, or is of a kind that the trainer cannot learn."""
     arguments = settings.env_kwargs | ({"render_mode": render_mode} if render_mode else {})
     try:
@@ -43,7 +43,7 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-def _why_not_made(settings: Settings, error: Exception) -> str:
+def _why_not_made(settings: EnvSettings, error: Exception) -> str:
     known = ENVIRONMENTS.get(settings.env)
     if known and known.extra and isinstance(error, gymnasium.error.DependencyNotInstalled | ImportError):
         return f"{settings.env} needs an extra: pip install 'rlsweep[{known.extra}]'"

@@ -7,7 +7,7 @@ from typing import Any
 from rlsweep_trainer.envs.lander import lander_step
 from rlsweep_trainer.envs.making import Env, Step
 from rlsweep_trainer.envs.robots import hopper_step, runner_step, walker_step
-from rlsweep_trainer.settings.common import Settings
+from rlsweep_trainer.settings.common import EnvSettings
 
 # Each takes the bare environment, and returns None for arguments that it does not cover.
 SHORTCUTS: dict[str, Callable[[Any], Step | None]] = {
@@ -19,7 +19,7 @@ SHORTCUTS: dict[str, Callable[[Any], Step | None]] = {
 }
 
 
-def stepper(env: Env, settings: Settings) -> tuple[Step, float]:
+def stepper(env: Env, settings: EnvSettings) -> tuple[Step, float]:
     """What stands in for `env.step`, and the episode cap that its caller must apply.
 
     Actions must lie in the action space. There may be no `info`, and the next step may overwrite the observation.

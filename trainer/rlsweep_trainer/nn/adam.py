@@ -50,12 +50,12 @@ class Adam:
         device: torch.device,
     ) -> None:
         self._rows = rows
-        self._taken = 0
+        self._clocks, self._taken = [int(row.clock[0]) for row in rows], 0
         self.weights = torch.from_numpy(np.stack([row.weights for row in rows])).to(device)
         self._mean, self._square = torch.from_numpy(np.stack([row.moments for row in rows], axis=1)).to(device)
         self._scratch = torch.empty_like(self.weights)
         self._max_norm = column([limit or torch.inf for limit in max_norms], device)
-        sizes = [rate * _correction(int(row.clock[0]), steps) for row, rate in zip(rows, rates, strict=True)]
+        sizes = [rate * _correction(clock, steps) for clock, rate in zip(self._clocks, rates, strict=True)]
         self._step_sizes = torch.from_numpy(np.stack(sizes, axis=1, dtype=np.float32)).to(device)[..., None]
 
     def step(self, gradient: Tensor) -> None:
@@ -71,7 +71,7 @@ class Adam:
         weights, moments = self.weights.cpu().numpy(), torch.stack([self._mean, self._square], 1).cpu().numpy()
         for index, row in enumerate(self._rows):
             row.weights[:], row.moments[:] = weights[index], moments[index]
-            row.clock += self._taken
+            row.clock[:] = self._clocks[index] + self._taken
 
 
 def _correction(clock: int, steps: int) -> Array:

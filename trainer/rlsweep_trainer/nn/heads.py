@@ -142,12 +142,15 @@ class ContinuousHead:
 Head = DiscreteHead | MultiDiscreteHead | ContinuousHead
 
 
-def policy_parts(settings: PolicySettings, observation_size: int, space: Space[Any]) -> tuple[Perceptron, Head]:
+def head_for(space: Space[Any]) -> Head:
     if isinstance(space, spaces.Discrete):
-        head: Head = DiscreteHead(space)
-    elif isinstance(space, spaces.MultiDiscrete):
-        head = MultiDiscreteHead(space)
-    else:
-        assert isinstance(space, spaces.Box)
-        head = ContinuousHead(space)
+        return DiscreteHead(space)
+    if isinstance(space, spaces.MultiDiscrete):
+        return MultiDiscreteHead(space)
+    assert isinstance(space, spaces.Box)
+    return ContinuousHead(space)
+
+
+def policy_parts(settings: PolicySettings, observation_size: int, space: Space[Any]) -> tuple[Perceptron, Head]:
+    head = head_for(space)
     return Perceptron((observation_size, *settings.hidden_sizes, head.size), settings.activation, head.free), head

@@ -18,6 +18,7 @@ from torch import Tensor
 
 from rlsweep_trainer.arrays import Array
 
+T = TypeVar("T")
 Flat = TypeVar("Flat", Tensor, Array)
 Activation = Literal["tanh", "relu"]
 
@@ -49,6 +50,10 @@ class Perceptron:
     @property
     def size(self) -> int:
         return self._offsets[-1]
+
+    def abreast(self, rows: Sequence[T]) -> list[T]:
+        """What to stack for these rows. Where a layer of width 1 would be alone, the row runs beside its own copy."""
+        return [*rows, *rows] if len(rows) == 1 and 1 in self.sizes else list(rows)
 
     def layers(self, flat: Flat) -> list[tuple[Flat, Flat]]:
         """Views of each layer's weights `[rows, in, out]` and biases `[rows, 1, out]`."""

@@ -9,7 +9,13 @@ class Known(NamedTuple):
     episode_cap: int | None
     extra: str | None = None
     """The pip extra of rlsweep that it needs."""
+    discrete: bool = False
+    """Whether its actions are, whatever its arguments."""
     images: bool = False
+    megabytes: int = 2
+    """The memory of one copy."""
+    entry_point: str | None = None
+    """For rlsweep's own: the class, which importing `rlsweep_trainer.envs` registers."""
 
 
 NO_IMAGES = "the trainer has no network for images, but `wrappers: [FlattenObservation]` makes a vector of one"
@@ -17,18 +23,18 @@ NO_IMAGES = "the trainer has no network for images, but `wrappers: [FlattenObser
 _ROBOTS = "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum Swimmer Walker2d"
 
 ENVIRONMENTS: dict[str, Known] = {
-    "Acrobot-v1": Known(500),
-    "CartPole-v0": Known(200),
-    "CartPole-v1": Known(500),
-    "MountainCar-v0": Known(200),
+    "Acrobot-v1": Known(500, discrete=True),
+    "CartPole-v0": Known(200, discrete=True),
+    "CartPole-v1": Known(500, discrete=True),
+    "MountainCar-v0": Known(200, discrete=True),
     "MountainCarContinuous-v0": Known(999),
     "Pendulum-v1": Known(200),
-    "Blackjack-v1": Known(None),
-    "CliffWalking-v1": Known(None),
-    "CliffWalkingSlippery-v1": Known(None),
-    "FrozenLake-v1": Known(100),
-    "FrozenLake8x8-v1": Known(200),
-    "Taxi-v4": Known(200),
+    "Blackjack-v1": Known(None, discrete=True),
+    "CliffWalking-v1": Known(None, discrete=True),
+    "CliffWalkingSlippery-v1": Known(None, discrete=True),
+    "FrozenLake-v1": Known(100, discrete=True),
+    "FrozenLake8x8-v1": Known(200, discrete=True),
+    "Taxi-v4": Known(200, discrete=True),
     "BipedalWalker-v3": Known(1600, "box2d"),
     "BipedalWalkerHardcore-v3": Known(2000, "box2d"),
     "CarRacing-v3": Known(1000, "box2d", images=True),
@@ -38,6 +44,7 @@ ENVIRONMENTS: dict[str, Known] = {
     "Pusher-v5": Known(100, "mujoco"),
     "Reacher-v4": Known(50, "mujoco"),
     "Reacher-v5": Known(50, "mujoco"),
+    "rlsweep/BlindCartPole-v0": Known(500, discrete=True, entry_point="rlsweep_trainer.envs.blind:BlindCartPole"),
 }
 
 # Each name's newest id, which succeeds every version of it that no longer runs.

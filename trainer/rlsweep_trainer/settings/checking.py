@@ -1,6 +1,8 @@
 """Turns a variant's parameters into typed settings, or says what is wrong with them."""
 
+import pkgutil
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,9 +13,11 @@ from rlsweep_core.errors import InvalidInput, Problem
 from rlsweep_core.training import Checker, Parameters, Profile
 from rlsweep_trainer.settings.catalogue import did_you_mean
 from rlsweep_trainer.settings.common import Ramp, Schedule, Settings
-from rlsweep_trainer.settings.ppo import PPOSettings
 
-ALGORITHMS: dict[str, type[Settings]] = {"ppo": PPOSettings}
+# By name, since loading all of them would slow every command.
+ALGORITHMS = {
+    "ppo": "ppo:PPOSettings",
+}
 
 # What other libraries call our settings, where spelling alone would suggest the wrong one or none.
 OTHER_NAMES = {
@@ -40,8 +44,8 @@ OTHER_NAMES = {
 _SPEC_FIELDS = {"seed": "seeds", "seeds": "seeds", "steps": "steps", "total_timesteps": "steps", "device": "device"}
 # What other libraries have, and a similar name of ours would be mistaken for.
 _ABSENT = {
-    "target_kl": "epochs never stop early here; kl_coef with kl_target penalises the KL divergence instead",
-    "num_minibatches": "give their size instead: minibatch_size is rollout_steps divided by their number",
+    ("ppo", "target_kl"): "epochs never stop early here; kl_coef with kl_target penalises the KL divergence instead",
+    ("ppo", "num_minibatches"): "give their size instead: minibatch_size is rollout_steps divided by their number",
 }
 _BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
 _OUT_OF_RANGE = {"greater_than", "greater_than_equal", "less_than", "less_than_equal"}
@@ -60,7 +64,7 @@ class BuiltinChecker:
             task=settings.task(),
             batch=settings.batch(),
             shape=settings.shape(),
-            objective=settings.objective,
+            objective=settings.objective(),
             memory=settings.memory(),
         )
 
@@ -75,7 +79,7 @@ def resolve(parameters: Parameters) -> Settings:
     try:
         settings = model.model_validate(given)
     except ValidationError as error:
-        raise InvalidInput(_problems(model, error)) from None
+        raise InvalidInput(_problems(parameters["algorithm"], error)) from None
     for name, value in given.items():
         # Pydantic would read `true` as 1.
         if (value is True or value is False) and getattr(settings, name) is not value:
@@ -88,9 +92,15 @@ def allowed_range(field: FieldInfo) -> str:
     return " and ".join(f"{words} {limit}" for words, limit in limits if limit is not None)
 
 
+@cache
+def model_of(algorithm: str) -> type[Settings]:
+    model: type[Settings] = pkgutil.resolve_name(f"{__package__}.{ALGORITHMS[algorithm]}")
+    return model
+
+
 def _model(algorithm: Any) -> type[Settings]:
     if isinstance(algorithm, str) and algorithm in ALGORITHMS:
-        return ALGORITHMS[algorithm]
+        return model_of(algorithm)
     names = ", ".join(ALGORITHMS)
     if algorithm is None:
         message = f"is required by the built-in trainer, which has: {names}"
@@ -122,12 +132,12 @@ def _lookup(value: Any, name: str) -> Any:
     return value
 
 
-def _problems(model: type[Settings], error: ValidationError) -> Iterator[Problem]:
+def _problems(algorithm: str, error: ValidationError) -> Iterator[Problem]:
     for details in error.errors():
         name, *inner = details["loc"]
-        field = model.model_fields.get(str(name))
+        field = model_of(algorithm).model_fields.get(str(name))
         if field is None:
-            yield Problem((name,), _unknown(str(name), model))
+            yield Problem((name,), _unknown(str(name), algorithm))
         elif field.annotation == Schedule:
             yield from _schedule_problems(str(name), details)
         else:
@@ -146,14 +156,14 @@ def _schedule_problems(name: str, details: ErrorDetails) -> Iterator[Problem]:
         )
 
 
-def _unknown(name: str, model: type[Settings]) -> str:
+def _unknown(name: str, algorithm: str) -> str:
     if name in _SPEC_FIELDS:
         return f"is not a parameter; set spec.{_SPEC_FIELDS[name]}"
-    if name in _ABSENT:
-        return _ABSENT[name]
-    ours = next((ours for ours, others in OTHER_NAMES.items() if name in others), name)
-    algorithm = next(key for key, value in ALGORITHMS.items() if value is model)
-    return f"{algorithm} has no such setting{did_you_mean(ours, model.model_fields)}"
+    if (algorithm, name) in _ABSENT:
+        return _ABSENT[algorithm, name]
+    fields = model_of(algorithm).model_fields
+    ours = next((ours for ours in fields if name in OTHER_NAMES.get(ours, ())), name)
+    return f"{algorithm} has no such setting{did_you_mean(ours, fields)}"
 
 
 def _message(details: ErrorDetails, field: FieldInfo) -> str:

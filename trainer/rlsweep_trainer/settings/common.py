@@ -8,6 +8,10 @@ from rlsweep_core.training import Goal, Parameters
 from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, NO_IMAGES, check_env, check_wrapper
 
 VARIANCE_FLOOR = 1e-4
+EVAL_COPIES = 5
+"""Evaluation episodes that run side by side."""
+
+Widths = tuple[Annotated[int, Field(ge=1, le=16384)], ...]
 
 
 class Model(BaseModel):
@@ -58,48 +62,17 @@ def scheduled(value: float, schedule: Schedule, progress: float) -> float:
 
 
 class Settings(Model):
-    """What every algorithm that acts in an environment takes, and says about itself."""
-
-    objective: ClassVar[tuple[str, Goal]] = ("return", "maximize")
+    """What every algorithm says about itself."""
 
     algorithm: str
     """The algorithm's name."""
-    env: Annotated[str, AfterValidator(check_env)]
-    """A Gymnasium id, or `my_module:MyEnv-v0` for one that importing `my_module` registers."""
-    env_kwargs: dict[str, Any] = Field(default_factory=dict)
-    """Arguments of the environment's constructor. `env_kwargs.g` sets one of them."""
-    max_episode_steps: int | None = Field(None, ge=1)
-    """The episode cap. By default, the one that the environment is registered with."""
-    wrappers: tuple[Any, ...] = ()
-    """Wrappers, innermost first: a name from `gymnasium.wrappers` or `my_module:MyWrapper`, or `{name: arguments}`."""
-    num_envs: int = Field(1, ge=1, le=4096)
-    """Copies of the environment that one trial steps side by side."""
 
-    @field_validator("wrappers")
-    @classmethod
-    def _known_wrappers(cls, wrappers: tuple[Any, ...]) -> tuple[Any, ...]:
-        for wrapper in wrappers:
-            check_wrapper(name_and_arguments(wrapper)[0])
-        return wrappers
-
-    @model_validator(mode="after")
-    def _makeable(self) -> Self:
-        if "max_episode_steps" in self.env_kwargs:
-            raise self.refuse("env_kwargs", "cannot hold max_episode_steps, which is a setting of its own")
-        if not self.wrappers and (known := ENVIRONMENTS.get(self.env)) and known.images:
-            raise self.refuse("env", f"{self.env} observes images; {NO_IMAGES}")
-        return self
+    def objective(self) -> tuple[str, Goal]:
+        return "return", "maximize"
 
     def task(self) -> Parameters:
-        task: Parameters = {"env": self.env}
-        if self.env_kwargs:
-            task["env_kwargs"] = self.env_kwargs
-        known = ENVIRONMENTS.get(self.env)
-        if self.max_episode_steps not in (None, known and known.episode_cap):
-            task["max_episode_steps"] = self.max_episode_steps
-        if self.wrappers:
-            task["wrappers"] = list(self.wrappers)
-        return task
+        """The settings that must be equal for scores to be comparable, without those left at their defaults."""
+        raise NotImplementedError
 
     def shape(self) -> Parameters:
         """The settings that give the weights their meaning."""
@@ -113,6 +86,81 @@ class Settings(Model):
         """A generous estimate of the bytes that one trial needs."""
         raise NotImplementedError
 
+    def values_of(self, *names: str) -> Parameters:
+        """As a snapshot holds them."""
+        return {name: list(value) if isinstance(value := getattr(self, name), tuple) else value for name in names}
+
+    def key_of(self, *names: str) -> str:
+        return " ".join([str(getattr(self, name)) for name in ("algorithm", *names)])
+
+
+class EnvSettings(Settings):
+    """What every algorithm that acts in an environment takes."""
+
+    continuous_only: ClassVar[bool] = False
+
+    env: Annotated[str, AfterValidator(check_env)]
+    """A Gymnasium id, or `my_module:MyEnv-v0` for one that importing `my_module` registers."""
+    env_kwargs: dict[str, Any] = Field(default_factory=dict)
+    """Arguments of the environment's constructor. `env_kwargs.g` sets one of them."""
+    max_episode_steps: int | None = Field(None, ge=1)
+    """The episode cap. By default, the one that the environment is registered with."""
+    wrappers: tuple[Any, ...] = ()
+    """Wrappers, innermost first: a name from `gymnasium.wrappers` or `my_module:MyWrapper`, or `{name: arguments}`."""
+    num_envs: int = Field(1, ge=1, le=4096)
+    """Copies of the environment that one trial steps side by side."""
+    eval_every: int | None = Field(None, ge=1)
+    """The interval between evaluations, in the Sweep's unit. By default a twentieth of the budget."""
+    eval_episodes: int | None = Field(None, ge=1, le=100_000)
+    """Episodes in each evaluation. By default 10."""
+    eval_env_kwargs: dict[str, Any] = Field(default_factory=dict)
+    """Laid over `env_kwargs` in evaluation."""
+
+    @field_validator("wrappers")
+    @classmethod
+    def _known_wrappers(cls, wrappers: tuple[Any, ...]) -> tuple[Any, ...]:
+        for wrapper in wrappers:
+            check_wrapper(name_and_arguments(wrapper)[0])
+        return wrappers
+
+    @model_validator(mode="after")
+    def _makeable(self) -> Self:
+        for name in ("env_kwargs", "eval_env_kwargs"):
+            if "max_episode_steps" in getattr(self, name):
+                raise self.refuse(name, "cannot hold max_episode_steps, which is a setting of its own")
+        if not self.wrappers and (known := ENVIRONMENTS.get(self.env)):
+            if known.images:
+                raise self.refuse("env", f"{self.env} observes images; {NO_IMAGES}")
+            if known.discrete and self.continuous_only:
+                raise self.refuse("env", f"{self.algorithm} needs continuous actions, and {self.env}'s are discrete")
+        return self
+
+    @property
+    def evaluates(self) -> bool:
+        """Whether evaluation was asked for. An objective that needs it turns it on too."""
+        return bool(self.eval_every or self.eval_episodes or self.eval_env_kwargs)
+
+    def for_evaluation(self) -> Self:
+        return self.model_copy(update={"env_kwargs": self.env_kwargs | self.eval_env_kwargs})
+
+    def task(self) -> Parameters:
+        task: Parameters = {"env": self.env}
+        if self.env_kwargs:
+            task["env_kwargs"] = self.env_kwargs
+        known = ENVIRONMENTS.get(self.env)
+        if self.max_episode_steps not in (None, known and known.episode_cap):
+            task["max_episode_steps"] = self.max_episode_steps
+        if self.wrappers:
+            task["wrappers"] = list(self.wrappers)
+        if self.eval_env_kwargs:
+            task["eval_env_kwargs"] = self.eval_env_kwargs
+        return task
+
+    def memory(self) -> int:
+        """That of the environments, to which an algorithm adds its own."""
+        known = ENVIRONMENTS.get(self.env)
+        return (known.megabytes if known else 2) * (1 + self.num_envs + EVAL_COPIES) << 20
+
 
 def name_and_arguments(wrapper: Any) -> tuple[str, dict[str, Any]]:
     if isinstance(wrapper, str):
@@ -124,10 +172,10 @@ def name_and_arguments(wrapper: Any) -> tuple[str, dict[str, Any]]:
     raise ValueError(f"each must be a name, or a mapping such as {{ClipReward: {{max_reward: 1}}}}, not {wrapper!r}")
 
 
-class PolicySettings(Settings):
+class PolicySettings(EnvSettings):
     """A network that gives a categorical distribution, or a Gaussian whose spread does not depend on the state."""
 
-    hidden_sizes: tuple[Annotated[int, Field(ge=1, le=16384)], ...] = (64, 64)
+    hidden_sizes: Widths = (64, 64)
     """The widths of the hidden layers, of the policy and of the value network."""
     activation: Literal["tanh", "relu"] = "tanh"
     """The function after each hidden layer."""
@@ -154,10 +202,4 @@ class PolicySettings(Settings):
         return self
 
     def shape(self) -> Parameters:
-        return {
-            "algorithm": self.algorithm,
-            "hidden_sizes": list(self.hidden_sizes),
-            "activation": self.activation,
-            "normalize_obs": self.normalize_obs,
-            "std_style": self.std_style,
-        }
+        return self.values_of("algorithm", "hidden_sizes", "activation", "normalize_obs", "std_style")

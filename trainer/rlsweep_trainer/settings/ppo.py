@@ -65,4 +65,4 @@ class PPOSettings(PolicySettings):
         width = sum(self.hidden_sizes)
         weights = 48 * width * max(self.hidden_sizes, default=0)
         samples = (1024 + 24 * self.epochs) * self.rollout_steps + 32 * width * self.minibatch_size
-        return (2 << 20) * (1 + self.num_envs) + weights + samples
+        return super().memory() + weights + samples
