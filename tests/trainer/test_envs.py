@@ -21,6 +21,7 @@ TRANSITIONS = [
     ("HalfCheetah-v5", ROBOT),
     ("Hopper-v5", ROBOT | {"healthy_state_range": [-3, 3], "healthy_reward": 0.3}),
     ("Walker2d-v5", ROBOT | {"terminate_when_unhealthy": False, "healthy_z_range": [1.1, 2]}),
+    ("rlsweep/RandomHopper-v0", {"target_velocity": 0.1, "task_seed": 3}),
     ("LunarLander-v3", {"gravity": -5, "continuous": True}),
     ("LunarLanderContinuous-v3", {"enable_wind": True}),
     ("Acrobot-v1", {}),

@@ -38,6 +38,7 @@ class Episodes:
         self._build()
         self._ended: list[Summary] = []
         self._number = 0
+        self._task: int | None = None
 
     def _build(self) -> None:
         self.env = make_env(self._settings)
@@ -49,12 +50,22 @@ class Episodes:
     def close(self) -> None:
         self.env.close()
 
-    def begin(self, number: int) -> None:
+    @property
+    def has_tasks(self) -> bool:
+        """Whether the environment is a family of tasks, by having a `set_task(seed)` that holds from the next reset."""
+        return self.env.has_wrapper_attr("set_task")
+
+    def begin(self, number: int, task: int | None = None) -> None:
+        """The seed of a `task` holds for later episodes too, and is saved with them."""
         # BipedalWalker's world survives `reset`, and the order of its contacts depends on earlier episodes.
         if self._used and any(kind.__name__ == "BipedalWalker" for kind in type(self.env.unwrapped).__mro__):
             self.env.close()
             self._build()
         self._used = True
+        if task is not None:
+            self._task = int(task)
+        if self._task is not None:
+            self.env.get_wrapper_attr("set_task")(self._task)
         self._number, self._return, self.length = number, 0.0, 0
         self._actions: list[Any] = []
         self.observation = self._checked(self.env.reset(seed=(self._first_seed + number) % 2**31)[0])
@@ -95,15 +106,15 @@ class Episodes:
 
     def save(self) -> Arrays:
         return {
-            "position": np.array([self._number, self.length]),
+            "position": np.array([self._number, self.length] + ([] if self._task is None else [self._task])),
             "actions": np.array(self._actions),
             "observation": np.array(self.observation, np.float64),
         }
 
     def restore(self, saved: Arrays) -> bool:
         """Replay the saved episode. If that leads elsewhere, begin the next one and return False."""
-        number, length = saved["position"].tolist()
-        self.begin(number)
+        number, length, *task = saved["position"].tolist()
+        self.begin(number, *task)
         actions = saved["actions"]
         if len(actions) == length and (not length or actions.shape[1:] == self.env.action_space.shape):
             # Each must have the type that it had: a float32 and a float round differently.

@@ -40,7 +40,7 @@ def runner_step(robot: Any, is_healthy: Callable[[], bool] | None = None) -> Ste
     observation = np.empty(len(position) + len(velocity))
     seen_position, seen_velocity = np.split(observation, [len(position)])
     forward_weight, control_weight = robot._forward_reward_weight, np.float32(robot._ctrl_cost_weight)
-    total = np.add.reduce
+    target, total = getattr(robot, "target_velocity", None), np.add.reduce
 
     def simulate(action: Array) -> tuple[float, Array]:
         before = item(0)
@@ -52,7 +52,8 @@ def runner_step(robot: Any, is_healthy: Callable[[], bool] | None = None) -> Ste
         before, action = taken
         cost = float(control_weight * total(action * action))
         seen_position[:], seen_velocity[:] = position, velocity
-        forward = forward_weight * ((item(0) - before) / dt)
+        speed = (item(0) - before) / dt
+        forward = forward_weight * (speed if target is None else -abs(speed - target))
         if is_healthy is None:
             return observation, forward - cost, False, False, None
         np.minimum(np.maximum(velocity, -_SPEED_LIMIT), _SPEED_LIMIT, out=seen_velocity)

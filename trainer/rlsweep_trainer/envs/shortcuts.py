@@ -14,6 +14,9 @@ SHORTCUTS: dict[str, Callable[[Any], Step | None]] = {
     "HalfCheetah-v5": runner_step,
     "Hopper-v5": hopper_step,
     "Walker2d-v5": walker_step,
+    "rlsweep/RandomHalfCheetah-v0": runner_step,
+    "rlsweep/RandomHopper-v0": hopper_step,
+    "rlsweep/RandomWalker2d-v0": walker_step,
     "LunarLander-v3": lander_step,
     "LunarLanderContinuous-v3": lander_step,
 }

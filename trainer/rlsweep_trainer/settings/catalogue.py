@@ -21,6 +21,7 @@ class Known(NamedTuple):
 NO_IMAGES = "the trainer has no network for images, but `wrappers: [FlattenObservation]` makes a vector of one"
 
 _ROBOTS = "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum Swimmer Walker2d"
+_PLANAR = ("HalfCheetah", "Hopper", "Walker2d")
 
 ENVIRONMENTS: dict[str, Known] = {
     "Acrobot-v1": Known(500, discrete=True),
@@ -45,7 +46,18 @@ ENVIRONMENTS: dict[str, Known] = {
     "Reacher-v4": Known(50, "mujoco"),
     "Reacher-v5": Known(50, "mujoco"),
     "rlsweep/BlindCartPole-v0": Known(500, discrete=True, entry_point="rlsweep_trainer.envs.blind:BlindCartPole"),
+    "rlsweep/HiddenGoal-v0": Known(20, entry_point="rlsweep_trainer.envs.point:HiddenGoal"),
+    **{
+        f"rlsweep/Random{robot}-v0": Known(1000, "mujoco", entry_point=f"rlsweep_trainer.envs.randomized:Random{robot}")
+        for robot in _PLANAR
+    },
 }
+
+# Those for which envs/rewards.py can judge an imagined transition.
+BATCHED_REWARDS = (
+    "Pendulum-v1",
+    *(form.format(robot) for form in ("{}-v5", "rlsweep/Random{}-v0") for robot in _PLANAR),
+)
 
 # Each name's newest id, which succeeds every version of it that no longer runs.
 NEWEST = {env.rpartition("-v")[0]: env for env in sorted(ENVIRONMENTS)}
