@@ -25,6 +25,8 @@ def pytest_configure(config):
         is_own = (kubeconfig.parent / "kube-apiserver.pid").exists()
         config.stash[GIVEN] = Cluster(kubeconfig, images, kubeconfig.parent if is_own else None)
     os.environ["KUBECONFIG"] = os.devnull
+    # Optional test data. With this set, Menagerie's package downloads nothing, and Cassie's tests skip without it.
+    os.environ.setdefault("MENAGERIE_ROOT", str(config.rootpath.parent / "shared" / "menagerie"))
     tools = Path(os.environ.get("CLUSTER_TOOLS", "/opt/test-cluster"), "bin")
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), str(tools), os.environ["PATH"]])
 

@@ -55,8 +55,11 @@ class Episodes:
         """Whether the environment is a family of tasks, by having a `set_task(seed)` that holds from the next reset."""
         return self.env.has_wrapper_attr("set_task")
 
-    def begin(self, number: int, task: int | None = None) -> None:
-        """The seed of a `task` holds for later episodes too, and is saved with them."""
+    def begin(self, number: int, task: int | None = None, options: dict[str, Any] | None = None) -> None:
+        """The seed of a `task` holds for later episodes too, and is saved with them.
+
+        `options` go to this one `reset` and are not saved, so that episode must end before the next snapshot.
+        """
         # BipedalWalker's world survives `reset`, and the order of its contacts depends on earlier episodes.
         if self._used and any(kind.__name__ == "BipedalWalker" for kind in type(self.env.unwrapped).__mro__):
             self.env.close()
@@ -68,7 +71,7 @@ class Episodes:
             self.env.get_wrapper_attr("set_task")(self._task)
         self._number, self._return, self.length = number, 0.0, 0
         self._actions: list[Any] = []
-        self.observation = self._checked(self.env.reset(seed=(self._first_seed + number) % 2**31)[0])
+        self.observation = self._checked(self.env.reset(seed=(self._first_seed + number) % 2**31, options=options)[0])
 
     def _checked(self, observation: Any) -> Array:
         shape, declared = np.shape(observation), self.env.observation_space.shape

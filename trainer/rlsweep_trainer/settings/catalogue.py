@@ -46,6 +46,7 @@ ENVIRONMENTS: dict[str, Known] = {
     "Reacher-v4": Known(50, "mujoco"),
     "Reacher-v5": Known(50, "mujoco"),
     "rlsweep/BlindCartPole-v0": Known(500, discrete=True, entry_point="rlsweep_trainer.envs.blind:BlindCartPole"),
+    "rlsweep/Cassie-v0": Known(200, "cassie", entry_point="rlsweep_trainer.envs.cassie:Cassie"),
     "rlsweep/HiddenGoal-v0": Known(20, entry_point="rlsweep_trainer.envs.point:HiddenGoal"),
     **{
         f"rlsweep/Random{robot}-v0": Known(1000, "mujoco", entry_point=f"rlsweep_trainer.envs.randomized:Random{robot}")
