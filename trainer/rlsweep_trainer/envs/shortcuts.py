@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from rlsweep_trainer.envs.classic import acrobot_step, cartpole_step, pendulum_step
 from rlsweep_trainer.envs.lander import lander_step
 from rlsweep_trainer.envs.making import Env, Step
 from rlsweep_trainer.envs.robots import hopper_step, runner_step, walker_step
@@ -11,6 +12,9 @@ from rlsweep_trainer.settings.common import EnvSettings
 
 # Each takes the bare environment, and returns None for arguments that it does not cover.
 SHORTCUTS: dict[str, Callable[[Any], Step | None]] = {
+    "CartPole-v1": cartpole_step,
+    "Acrobot-v1": acrobot_step,
+    "Pendulum-v1": pendulum_step,
     "HalfCheetah-v5": runner_step,
     "Hopper-v5": hopper_step,
     "Walker2d-v5": walker_step,
