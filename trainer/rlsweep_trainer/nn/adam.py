@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,6 +12,8 @@ from torch import Tensor
 from rlsweep_trainer.arrays import Array, Arrays
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-5
+# A clock so late that torch's kernel corrects no bias: the step sizes already do.
+_LATE = [torch.tensor(1e9)]
 
 
 @dataclass
@@ -40,6 +43,8 @@ class Adam:
     The rate is not part of the saved state, so a trial that takes over another's optimiser never inherits it.
     """
 
+    epsilon = EPSILON
+
     def __init__(
         self,
         rows: Sequence[Trainable],
@@ -54,24 +59,60 @@ class Adam:
         self.weights = torch.from_numpy(np.stack([row.weights for row in rows])).to(device)
         self._mean, self._square = torch.from_numpy(np.stack([row.moments for row in rows], axis=1)).to(device)
         self._scratch = torch.empty_like(self.weights)
-        self._max_norm = column([limit or torch.inf for limit in max_norms], device)
+        self._max_norm = column([limit or torch.inf for limit in max_norms], device) if any(max_norms) else None
         sizes = [rate * _correction(clock, steps) for clock, rate in zip(self._clocks, rates, strict=True)]
         self._step_sizes = torch.from_numpy(np.stack(sizes, axis=1, dtype=np.float32)).to(device)[..., None]
 
     def step(self, gradient: Tensor) -> None:
-        norm = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)
-        gradient.mul_(self._max_norm.div(norm).clamp_(max=1))
+        if self._max_norm is not None:
+            norm = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)
+            gradient.mul_(self._max_norm.div(norm).clamp_(max=1))
+        self._move(gradient)
+        self._taken += 1
+
+    def _move(self, gradient: Tensor) -> None:
         self._mean.lerp_(gradient, 1 - BETA1)
         self._square.mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
-        root = torch.sqrt(self._square, out=self._scratch).add_(EPSILON)
+        root = torch.sqrt(self._square, out=self._scratch).add_(self.epsilon)
         self.weights.addcmul_(torch.div(self._mean, root, out=root), self._step_sizes[self._taken], value=-1)
-        self._taken += 1
 
     def write_back(self) -> None:
         weights, moments = self.weights.cpu().numpy(), torch.stack([self._mean, self._square], 1).cpu().numpy()
         for index, row in enumerate(self._rows):
             row.weights[:], row.moments[:] = weights[index], moments[index]
             row.clock[:] = self._clocks[index] + self._taken
+
+
+class FusedAdam(Adam):
+    """For wide networks. A CPU takes each row in one pass over its memory, which is three times as fast."""
+
+    epsilon = 1e-8
+
+    @cached_property
+    def _operands(self) -> list[tuple[list[Tensor], list[Tensor], list[Tensor], list[float]]]:
+        rows = zip(self.weights, self._mean, self._square, self._step_sizes[..., 0].T.tolist(), strict=True)
+        return [([weights], [mean], [square], sizes) for weights, mean, square, sizes in rows]
+
+    def _move(self, gradient: Tensor) -> None:
+        if gradient.device.type != "cpu":
+            super()._move(gradient)
+            return
+        for row, (weights, mean, square, sizes) in zip(gradient.unbind(), self._operands, strict=True):
+            torch._fused_adam_(
+                weights,
+                [row],
+                mean,
+                square,
+                [],
+                _LATE,
+                lr=sizes[self._taken],
+                beta1=BETA1,
+                beta2=BETA2,
+                weight_decay=0.0,
+                eps=self.epsilon,
+                amsgrad=False,
+                maximize=False,
+            )
 
 
 def _correction(clock: int, steps: int) -> Array:

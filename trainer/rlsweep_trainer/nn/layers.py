@@ -72,8 +72,8 @@ class Perceptron:
         flat = np.zeros((1, self.size), np.float32)
         *hidden, last = (weight[0] for weight, _ in self.layers(flat))
         for weight in hidden:
-            weight[:] = 2**0.5 * _orthogonal(rng, *weight.shape)
-        last[:, :outputs] = output_gain * _orthogonal(rng, *last[:, :outputs].shape)
+            weight[:] = 2**0.5 * orthogonal(rng, *weight.shape)
+        last[:, :outputs] = output_gain * orthogonal(rng, *last[:, :outputs].shape)
         return flat
 
     def __call__(self, flat: Tensor, inputs: Tensor) -> Tensor:
@@ -84,7 +84,7 @@ class Perceptron:
         return _layer(inputs, last_weight.mT, last_bias.mT, None)
 
 
-def _orthogonal(rng: np.random.Generator, *shape: int) -> Array:
+def orthogonal(rng: np.random.Generator, *shape: int) -> Array:
     q, r = np.linalg.qr(rng.standard_normal((max(shape), min(shape))))
     q *= np.sign(r.diagonal())
     return q if q.shape == shape else q.T
@@ -110,13 +110,18 @@ class Backprop:
     Fill `inputs` and call `forward`; then fill `output_gradient` and call `backward`, which sets `gradient`.
     """
 
-    def __init__(self, network: Perceptron, flat: Tensor, samples: int) -> None:
-        self._activation = network.activation
-        self.gradient = torch.zeros_like(flat)
-        self.inputs = flat.new_zeros(len(flat), samples, network.sizes[0])
+    def __init__(self, network: Perceptron, flat: Tensor, samples: int, sharing: "Backprop | None" = None) -> None:
+        """Passes that never overlap stay in the CPU's caches by `sharing` another's buffers, or their first rows."""
+        self._activation, rows = network.activation, len(flat)
+        if sharing:
+            self._buffers: list[Tensor] = [buffer[:rows] for buffer in sharing._buffers]
+        else:
+            self._buffers = [torch.zeros_like(flat), flat.new_zeros(rows, samples, network.sizes[0])]
+            self._buffers += [flat.new_zeros(rows, width, samples) for width in network.sizes[1:] for _ in range(2)]
+        self.gradient = self._buffers[0]
+        self.inputs = self._buffers[1]
         """Samples first, as they are gathered."""
-        values = [self.inputs.mT, *(flat.new_zeros(len(flat), width, samples) for width in network.sizes[1:])]
-        deltas = [torch.zeros_like(value) for value in values[1:]]
+        values, deltas = [self.inputs.mT, *self._buffers[2::2]], self._buffers[3::2]
         self.outputs, self.output_gradient = values[-1], deltas[-1]
 
         # Making a view costs as much as a small kernel, so all are made here.
@@ -138,20 +143,31 @@ class Backprop:
         for x, weight, delta, delta_transposed, below, weight_gradient, bias_gradient in self._backward:
             torch.bmm(x, delta_transposed, out=weight_gradient)
             torch.sum(delta, 2, out=bias_gradient)
-            if below is None:
-                break
-            torch.bmm(weight, delta, out=below)
-            if self._activation == "tanh":
-                torch.ops.aten.tanh_backward.grad_input(below, x, grad_input=below)
-            else:
-                torch.ops.aten.threshold_backward.grad_input(below, x, 0, grad_input=below)
+            if below is not None:
+                self._descend(x, weight, delta, below)
+
+    def input_gradient(self, last: int) -> Tensor:
+        """In place of `backward`, at half its cost: the gradient by the `last` inputs, `[rows, last, samples]`."""
+        for x, weight, delta, _, below, _, _ in self._backward:
+            if below is not None:
+                self._descend(x, weight, delta, below)
+        # A width of 1 would round differently in a row that is alone.
+        return torch.bmm(weight[:, -max(last, 2) :], delta)[:, -last:]
+
+    def _descend(self, x: Tensor, weight: Tensor, delta: Tensor, below: Tensor) -> None:
+        torch.bmm(weight, delta, out=below)
+        if self._activation == "tanh":
+            torch.ops.aten.tanh_backward.grad_input(below, x, grad_input=below)
+        else:
+            torch.ops.aten.threshold_backward.grad_input(below, x, 0, grad_input=below)
 
 
 class HostNetwork:
     """The same networks in numpy, for acting: on a few samples, its calls cost half of torch's."""
 
-    def __init__(self, network: Perceptron, rows: Sequence[Array]) -> None:
-        *self._hidden, self._last = network.layers(np.stack(rows))
+    def __init__(self, network: Perceptron, rows: Sequence[Array] | Array) -> None:
+        """A list of rows is copied. One `[rows, parameters]` array is not, so that changes to it show."""
+        *self._hidden, self._last = network.layers(np.asarray(rows))
         self._tanh = network.activation == "tanh"
 
     def __call__(self, x: Array) -> Array:
