@@ -10,4 +10,4 @@ def first_lesson(**parameters):
         env.begin(0)
     rollout = trial.new_rollout(trial.settings.rollout_steps)
     collect([trial], [rollout])
-    return trial, rollout, trial.prepare(rollout)
+    return trial, rollout, trial.prepare(trial.experience(rollout))

@@ -1,6 +1,7 @@
-"""Shuffled minibatches from several trials' tables of samples, gathered on the device."""
+"""Several trials' tables of samples on the device: whole, or in shuffled minibatches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -8,6 +9,8 @@ from torch import Tensor
 
 from rlsweep_trainer.arrays import Array
 from rlsweep_trainer.nn.layers import aligned
+
+T = TypeVar("T")
 
 
 def shuffle(rng: np.random.Generator, count: int, size: int, epochs: int) -> Array:
@@ -21,6 +24,34 @@ def stretches(lengths: Sequence[int]) -> Iterator[tuple[list[int], slice]]:
     for stop in sorted(set(lengths)):
         yield [index for index, length in enumerate(lengths) if length >= stop], slice(start, stop)
         start = stop
+
+
+def by_size(items: Sequence[T], size: Callable[[T], int]) -> list[list[T]]:
+    """Only tables of one size can be stacked whole: padding for another's sake would change how a sum rounds."""
+    groups: dict[int, list[T]] = {}
+    for item in items:
+        groups.setdefault(size(item), []).append(item)
+    return list(groups.values())
+
+
+class WholeBatch:
+    """Tables of one size. A name gives its `[trials, width, samples]` tensor, padded to be `aligned`."""
+
+    def __init__(self, tables: Sequence[dict[str, Array]], device: torch.device) -> None:
+        self._tables, self._device, self._columns = tables, device, dict[str, Tensor]()
+        self.count = len(tables[0]["inputs"])
+        self._weights = ((torch.arange(aligned(self.count)) < self.count) / self.count).to(device)
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self._columns:
+            stacked = np.stack([table[name].T for table in self._tables], dtype=np.float32)
+            padded = np.pad(stacked, ((0, 0), (0, 0), (0, len(self._weights) - self.count)), "edge")
+            self._columns[name] = torch.tensor(np.ascontiguousarray(padded), device=self._device)
+        return self._columns[name]
+
+    def mean(self, values: Tensor) -> Tensor:
+        """`[trials, 1]`, over the real samples of `[trials, 1, samples]`, or of `[trials, 1, 1]` that all share."""
+        return (values * self._weights).sum(2)
 
 
 class Minibatches:

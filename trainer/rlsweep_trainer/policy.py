@@ -21,7 +21,7 @@ class Policy:
 
     def __init__(self, snapshot: Snapshot, rng: np.random.Generator | None = None) -> None:
         settings = resolve(snapshot.settings)
-        kind = trial_class(settings.algorithm)
+        kind = trial_class(settings)
         if not (isinstance(settings, EnvSettings) and issubclass(kind, EnvTrial)):
             raise InvalidInput(f"{settings.algorithm} acts in no environment, so it has no policy")
         self.settings, self.steps = settings, snapshot.steps

@@ -69,7 +69,7 @@ def _iterate(batch: Sequence[Trial[Any]], device: torch.device) -> dict[Trial[An
 def _start(leg: Assignment, closing: ExitStack) -> Trial[Any] | None:
     try:
         settings = resolve(leg.parameters)
-        trial = trial_class(settings.algorithm)(settings, leg.seed)
+        trial = trial_class(settings)(settings, leg.seed)
         closing.callback(_close, trial)
         own = Snapshot.read(leg.snapshot) if leg.snapshot else None
         if teacher := Snapshot.read(leg.donor) if leg.donor else own:

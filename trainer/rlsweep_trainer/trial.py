@@ -44,6 +44,11 @@ class Trial(ABC, Generic[S]):
         self.error: Exception | None = None
         """What its environment, or other code of the user's, raised. The trial goes no further."""
 
+    @classmethod
+    def form(cls, settings: S) -> "type[Trial[Any]]":
+        """The class that serves these settings, where an algorithm has more than one."""
+        return cls
+
     @property
     def progress(self) -> float:
         """The share of the budget that was spent when this iteration began."""

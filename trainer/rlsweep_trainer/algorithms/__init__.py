@@ -3,14 +3,18 @@
 import pkgutil
 from typing import Any
 
+from rlsweep_trainer.settings.common import Settings
 from rlsweep_trainer.trial import Trial
 
 # By name, so that a worker loads only what it runs.
 TRIALS = {
     "ppo": "ppo:PPO",
+    "vpg": "vpg:VPG",
+    "trpo": "trpo:TRPO",
+    "impala": "impala:IMPALA",
 }
 
 
-def trial_class(algorithm: str) -> type[Trial[Any]]:
-    found: type[Trial[Any]] = pkgutil.resolve_name(f"{__name__}.{TRIALS[algorithm]}")
-    return found
+def trial_class(settings: Settings) -> type[Trial[Any]]:
+    found: type[Trial[Any]] = pkgutil.resolve_name(f"{__name__}.{TRIALS[settings.algorithm]}")
+    return found.form(settings)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,11 +10,10 @@ from torch import Tensor
 
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.minibatches import Minibatches, shuffle, stretches
-from rlsweep_trainer.nn.adam import Adam, Trainable, column, without_denormals
+from rlsweep_trainer.nn.adam import Adam, column, without_denormals
 from rlsweep_trainer.nn.heads import Spread
 from rlsweep_trainer.nn.layers import Backprop
-from rlsweep_trainer.normalizers import Moments, standardize
-from rlsweep_trainer.rollouts import OnPolicyTrial, Rollout, collect
+from rlsweep_trainer.on_policy import Experience, OnPolicyTrial
 from rlsweep_trainer.settings.common import scheduled
 from rlsweep_trainer.settings.ppo import PPOSettings
 from rlsweep_trainer.trial import Metrics
@@ -36,118 +35,51 @@ class Lesson:
 
 
 class PPO(OnPolicyTrial[PPOSettings]):
-    """The value network has the policy's shape and uses only its first output, so that both are rows of one batch."""
-
     def __init__(self, settings: PPOSettings, seed: int) -> None:
         super().__init__(settings, seed)
-        self.policy = Trainable.starting_at(self.policy_weights)
-        self.value = Trainable.starting_at(self.network.initial(self.rng("value"), output_gain=1, outputs=1)[0])
-        self.return_moments = Moments.empty(1)
-        self.running_return = np.zeros(settings.num_envs)
         self.kl_factor = np.ones(1)
 
     def learned(self) -> Arrays:
-        return {
-            **self.policy.arrays("policy"),
-            **self.value.arrays("value"),
-            "observation_moments": self.observation_moments.state,
-            "return_moments": self.return_moments.state,
-            "kl_factor": self.kl_factor,
-        }
-
-    def private(self) -> Arrays:
-        return {"running_return": self.running_return}
+        return super().learned() | {"kl_factor": self.kl_factor}
 
     @classmethod
-    def iterate(cls, trials: Sequence[Self], device: torch.device) -> dict[Self, Metrics]:
-        """Algorithm 1. Trials with longer rollouts go on collecting in the next call."""
-        rollouts = [trial.rollout or trial.new_rollout(trial.settings.rollout_steps) for trial in trials]
-        collect(trials, rollouts)
-        lessons = {}
-        for trial, rollout in zip(trials, rollouts, strict=True):
-            trial.rollout = rollout if rollout.missing else None
-            if not rollout.missing and not trial.error:
-                trial.steps += rollout.rewards.size
-                lessons[trial] = trial.prepare(rollout)
-        due = list(lessons.values())
-        for active, stretch in stretches([len(lesson.order) for lesson in due]):
-            optimize([due[index] for index in active], stretch, device)
-        return {trial: trial.review(lesson) for trial, lesson in lessons.items()}
-
-    def prepare(self, rollout: Rollout) -> Lesson:
-        settings, count = self.settings, rollout.rewards.size
-        inputs = self._observe(rollout.states(), count)
-        outputs = self._outputs(inputs, self.policy, self.value)
-        old_outputs, values = outputs[:1, :, :count], outputs[1, 0].numpy()
-        old_free = self.network.free_parameters(self.policy.weights[None]).copy()
-        actions = self.head.actions(rollout.samples.reshape(count, -1))
-        old_log_probs = self._distribution(old_outputs, old_free).log_prob(torch.from_numpy(actions).mT[None])
-
-        # Equations 11 and 12.
-        advantages = rollout.advantages(self._rewards(rollout), values, settings.gamma, settings.gae_lambda).ravel()
-        targets = advantages + values[:count]
-        if settings.normalize_advantage:
-            advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-
-        table = {
-            "inputs": inputs[:count],
-            "actions": actions,
-            "old_outputs": old_outputs[0].numpy().T,
-            "old_log_probs": old_log_probs[0].numpy().T,
-            "old_values": values[:count, None],
-            "advantages": advantages[:, None],
-            "targets": targets[:, None],
+    def learn(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
+        """Algorithm 1."""
+        lessons = [each.trial.prepare(each) for each in due]
+        for active, stretch in stretches([len(lesson.order) for lesson in lessons]):
+            optimize([lessons[index] for index in active], stretch, device)
+        if due[0].trial.settings.value_function == "gaussian":
+            cls.fit_values(due, device)
+        return {
+            each.trial: each.trial.review(lesson) | each.value_metrics()
+            for each, lesson in zip(due, lessons, strict=True)
         }
-        value_lr = settings.lr if settings.value_lr is None else settings.value_lr
+
+    def prepare(self, experience: Experience[Self]) -> Lesson:
+        settings = self.settings
         return Lesson(
             trial=self,
-            table=table,
-            order=shuffle(self.rng("minibatches"), count, settings.minibatch_size, settings.epochs),
-            old_free=old_free,
+            table=experience.table,
+            order=shuffle(self.rng("minibatches"), experience.count, settings.minibatch_size, settings.epochs),
+            old_free=experience.old_free,
             lr=scheduled(settings.lr, settings.lr_schedule, self.progress),
-            value_lr=scheduled(value_lr, settings.lr_schedule, self.progress),
+            value_lr=settings.value_rate(self.progress),
             clip_range=scheduled(settings.clip_range, settings.clip_schedule, self.progress),
             entropy_coef=scheduled(settings.entropy_coef, settings.entropy_schedule, self.progress),
             kl_coef=settings.kl_coef * self.kl_factor.item(),
         )
 
-    def _observe(self, states: Array, count: int) -> Array:
-        """The states as the policy saw them. Their statistics count from the next rollout on."""
-        if self.observation_moments.is_empty:
-            # An untrained policy all but ignores its input, so the first update can already have the right scale.
-            self.observation_moments.add(states[:count])
-            return self.as_seen(states)
-        inputs = self.as_seen(states)
-        self.observation_moments.add(states[:count])
-        return inputs
-
-    def _rewards(self, rollout: Rollout) -> Array:
-        self.return_moments.add(rollout.running_returns(self.settings.gamma, self.running_return).reshape(-1, 1))
-        if not self.settings.normalize_reward:
-            return rollout.rewards
-        return standardize(rollout.rewards, 0.0, self.return_moments.scale)
-
-    def _outputs(self, inputs: Array, *networks: Trainable) -> Tensor:
-        weights = torch.from_numpy(np.stack([network.weights for network in networks]))
-        return self.network(weights, torch.from_numpy(inputs).mT.expand(len(networks), -1, -1))
-
-    def _distribution(self, outputs: Tensor, free: Array) -> Any:
-        return self.head.distribution(outputs, torch.from_numpy(free), self.spread)
-
     def review(self, lesson: Lesson) -> Metrics:
         """Measure how far the update moved the policy, and adapt the KL penalty (section 4)."""
         table = {name: torch.from_numpy(array).mT[None] for name, array in lesson.table.items()}
         free = self.network.free_parameters(self.policy.weights[None])
-        policy = self._distribution(self._outputs(lesson.table["inputs"], self.policy), free)
+        policy = self.distribution(self.outputs(self.policy.weights, lesson.table["inputs"]), free)
         ratio = (policy.log_prob(table["actions"]) - table["old_log_probs"]).exp()
-        kl = policy.kl_from(self._distribution(table["old_outputs"], lesson.old_free)).mean().item()
-        errors, variance = lesson.table["targets"] - lesson.table["old_values"], lesson.table["targets"].var()
+        kl = policy.kl_from(self.distribution(table["old_outputs"], lesson.old_free)).mean().item()
         metrics = {
             "kl": kl,
             "clip_fraction": ((ratio - 1).abs() > lesson.clip_range).float().mean().item(),
             "entropy": policy.entropy().mean().item(),
-            "value_loss": float(np.mean(errors**2)),
-            "explained_variance": float(1 - errors.var() / variance) if variance else 0.0,
             "learning_rate": lesson.lr,
         }
         if self.settings.kl_coef:
@@ -160,7 +92,7 @@ class PPO(OnPolicyTrial[PPOSettings]):
 class Loss:
     """The gradient of equation 9 with the penalty of equation 8, negated and averaged over a minibatch.
 
-    The network's rows are all the policies, and then all the value functions.
+    The network's rows are all the policies, and then all the value networks, unless they are fitted in another way.
     """
 
     def __init__(self, lessons: Sequence[Lesson], batch: Minibatches, weights: Tensor, passes: Backprop) -> None:
@@ -215,24 +147,29 @@ class Loss:
 @torch.inference_mode()
 def optimize(lessons: Sequence[Lesson], stretch: slice, device: torch.device) -> None:
     """Take these minibatches' gradient steps for all the trials at once. Nothing in the loop waits for the device."""
+    joint = lessons[0].trial.settings.value_function == "mlp"
+    lessons = lessons if joint else lessons[0].trial.abreast(lessons)
     trials = [lesson.trial for lesson in lessons]
+    values = [(lesson.trial.value, lesson) for lesson in lessons if joint and lesson.trial.value]
     batch = Minibatches([lesson.table for lesson in lessons], [lesson.order[stretch] for lesson in lessons], device)
     adam = Adam(
-        [trial.policy for trial in trials] + [trial.value for trial in trials],
-        rates=[lesson.lr for lesson in lessons] + [lesson.value_lr for lesson in lessons],
-        max_norms=[trial.settings.max_grad_norm for trial in trials] * 2,
+        [trial.policy for trial in trials] + [value for value, _ in values],
+        rates=[lesson.lr for lesson in lessons] + [lesson.value_lr for _, lesson in values],
+        max_norms=[trial.settings.max_grad_norm for trial in trials] * (1 + joint),
         steps=len(batch),
         device=device,
     )
     passes = Backprop(trials[0].network, adam.weights, batch.size)
     loss = Loss(lessons, batch, adam.weights, passes)
-    policy_inputs, value_inputs = passes.inputs.chunk(2)
+    policy_inputs, value_inputs = passes.inputs[: len(trials)], passes.inputs[len(trials) :]
     with without_denormals():
         for _ in batch.fill(policy_inputs):
-            value_inputs.copy_(policy_inputs)
+            if joint:
+                value_inputs.copy_(policy_inputs)
             passes.forward()
             loss.policy_gradient()
-            loss.value_gradient()
+            if joint:
+                loss.value_gradient()
             passes.backward()
             adam.step(passes.gradient)
     adam.write_back()

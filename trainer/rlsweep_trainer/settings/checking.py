@@ -17,6 +17,9 @@ from rlsweep_trainer.settings.common import Ramp, Schedule, Settings
 # By name, since loading all of them would slow every command.
 ALGORITHMS = {
     "ppo": "ppo:PPOSettings",
+    "vpg": "vpg:VPGSettings",
+    "trpo": "trpo:TRPOSettings",
+    "impala": "impala:IMPALASettings",
 }
 
 # What other libraries call our settings, where spelling alone would suggest the wrong one or none.
@@ -24,7 +27,7 @@ OTHER_NAMES = {
     "lr": ("learning_rate", "policy_lr"),
     "lr_schedule": ("anneal_lr", "use_lr_scheduler"),
     "env": ("env_id", "env_name", "environment"),
-    "num_envs": ("n_envs",),
+    "num_envs": ("n_envs", "num_actors"),
     "max_episode_steps": ("horizon", "max_path_length"),
     "gamma": ("discount",),
     "gae_lambda": ("lam", "lambda"),
@@ -33,6 +36,13 @@ OTHER_NAMES = {
     "rollout_steps": ("n_steps", "num_steps", "train_batch_size"),
     "minibatch_size": ("batch_size", "sgd_minibatch_size"),
     "epochs": ("n_epochs", "update_epochs", "num_sgd_iter"),
+    "value_function": ("baseline", "use_value"),
+    "value_epochs": ("vf_iters", "n_critic_updates"),
+    "value_lr": ("vf_stepsize",),
+    "lstm_size": ("use_lstm", "lstm_hidden_size"),
+    "max_kl": ("max_kl_step", "step_size", "target_kl"),
+    "cg_iterations": ("cg_iters", "cg_max_steps"),
+    "fisher_stride": ("sub_sampling_factor",),
     "entropy_coef": ("ent_coef",),
     "value_coef": ("vf_coef",),
     "clip_value": ("clip_vloss", "clip_range_vf"),

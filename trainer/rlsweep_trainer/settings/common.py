@@ -1,5 +1,6 @@
 """The settings that algorithms share: one name for one idea."""
 
+from copy import copy
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -30,6 +31,13 @@ class Model(BaseModel):
         return ValidationError.from_exception_data(
             type(self).__name__, [{"type": "value_error", "loc": (name,), "input": None, "ctx": context}]
         )
+
+
+def redefault(model: type[BaseModel], name: str, default: Any) -> Any:
+    """Another model's setting, with its meaning and limits but a default of its own."""
+    field = copy(model.model_fields[name])
+    field.default = default
+    return field
 
 
 class Ramp(Model):
