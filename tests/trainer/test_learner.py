@@ -8,7 +8,8 @@ import pytest
 import torch
 from torch.distributions import Normal, TanhTransform
 
-from rlsweep_trainer.nn.layers import CPU, aligned
+from rlsweep_trainer.nn.bfloat16 import Bfloat16Backprop
+from rlsweep_trainer.nn.layers import CPU, Backprop, Perceptron, aligned
 from rlsweep_trainer.off_policy.agent import Agent, Design, HostCritic, HostPolicy
 from rlsweep_trainer.off_policy.learner import NOISE_DRAWS, Batch, Learner, Tuning
 
@@ -153,15 +154,35 @@ def test_updates_follow_the_papers(design, tuning):
 
 
 @every_case
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("wide", [False, True], ids=["narrow", "wide"])
-def test_an_agent_learns_the_same_alone_as_beside_others(design, tuning, wide):
-    design = replace(design, hidden_sizes=(130, 64)) if wide else design
+def test_an_agent_learns_the_same_alone_as_beside_others(design, tuning, wide, precision):
+    design = replace(design, hidden_sizes=(130, 64) if wide else design.hidden_sizes, precision=precision)
     alone = worn_agent(design, 1)
     agents = [worn_agent(design, 2), copy.deepcopy(alone), worn_agent(design, 3)]
     every_option = Tuning(1e30, 1e30, 1, 1, 1, 0.1, 0.1, ((-1, 1),), 1, (0.5, 0.5), 1, 1, 1)
     metrics = learn(agents, [every_option, tuning, PLAIN], [2, 1, 3]).write_back()
     assert learn([alone], [tuning], [1]).write_back() == [metrics[1]]
     np.testing.assert_equal(alone.arrays(), agents[1].arrays())
+
+
+@pytest.mark.parametrize("sizes", [(5, 130, 64, 2), (3, 6, 4)], ids=str)
+@pytest.mark.parametrize(("activation", "error"), [("tanh", 0.02), ("relu", 0.15)])
+def test_bfloat16_passes_are_close_to_float32_even_for_large_outputs(sizes, activation, error):
+    """Rounding moves a few of ReLU's inputs across its kink, and each of those errs by its whole gradient."""
+    network, generator = Perceptron(sizes, activation), torch.Generator().manual_seed(0)
+    flat = torch.randn(3, network.size, generator=generator) / 8
+    network.layers(flat)[-1][1].add_(500.7)
+    exact, rounded = Backprop(network, flat, 64), Bfloat16Backprop(network, flat, 64)
+    for name in ("inputs", "output_gradient"):
+        getattr(rounded, name).copy_(getattr(exact, name).normal_(generator=generator))
+    for passes in (exact, rounded):
+        passes.forward()
+        passes.backward()
+    assert 0 < (exact.outputs - rounded.outputs).abs().max() < 0.01
+    pairs = zip(network.blocks(exact.gradient), network.blocks(rounded.gradient), strict=True)
+    for wanted, found in (*pairs, (exact.input_gradient(1), rounded.input_gradient(1))):
+        assert (found - wanted).norm() < error * wanted.norm()
 
 
 @every_case

@@ -55,13 +55,16 @@ class Perceptron:
         """What to stack for these rows. Where a layer of width 1 would be alone, the row runs beside its own copy."""
         return [*rows, *rows] if len(rows) == 1 and 1 in self.sizes else list(rows)
 
-    def layers(self, flat: Flat) -> list[tuple[Flat, Flat]]:
-        """Views of each layer's weights `[rows, in, out]` and biases `[rows, 1, out]`."""
-        blocks = [
+    def blocks(self, flat: Flat) -> list[Flat]:
+        """Views of each layer's weights with its biases beneath them, `[rows, in + 1, out]`."""
+        return [
             flat[:, offset : offset + (inputs + 1) * outputs].reshape(len(flat), inputs + 1, outputs)
             for offset, (inputs, outputs) in zip(self._offsets, pairwise(self.sizes), strict=False)
         ]
-        return [(block[:, :-1], block[:, -1:]) for block in blocks]
+
+    def layers(self, flat: Flat) -> list[tuple[Flat, Flat]]:
+        """Views of each layer's weights `[rows, in, out]` and biases `[rows, 1, out]`."""
+        return [(block[:, :-1], block[:, -1:]) for block in self.blocks(flat)]
 
     def free_parameters(self, flat: Flat) -> Flat:
         """A view, `[rows, free, 1]`."""
@@ -155,11 +158,15 @@ class Backprop:
         return torch.bmm(weight[:, -max(last, 2) :], delta)[:, -last:]
 
     def _descend(self, x: Tensor, weight: Tensor, delta: Tensor, below: Tensor) -> None:
-        torch.bmm(weight, delta, out=below)
-        if self._activation == "tanh":
-            torch.ops.aten.tanh_backward.grad_input(below, x, grad_input=below)
-        else:
-            torch.ops.aten.threshold_backward.grad_input(below, x, 0, grad_input=below)
+        through_activation(torch.bmm(weight, delta, out=below), x, self._activation)
+
+
+def through_activation(gradient: Tensor, outputs: Tensor, activation: Activation) -> None:
+    """Turn a gradient by an activation's outputs into that by its inputs."""
+    if activation == "tanh":
+        torch.ops.aten.tanh_backward.grad_input(gradient, outputs, grad_input=gradient)
+    else:
+        torch.ops.aten.threshold_backward.grad_input(gradient, outputs, 0, grad_input=gradient)
 
 
 class HostNetwork:

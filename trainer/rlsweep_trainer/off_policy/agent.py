@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -30,6 +31,8 @@ class Design:
     """Two critics learn one reward, and the lower makes the target of both. Otherwise each has a reward of its own."""
     stochastic: bool = False
     """SAC's form: a squashed Gaussian in place of a deterministic actor and its target, and a reward for entropy."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """Of the products in an update. The weights, the optimiser and acting are always float32."""
 
     @property
     def actor_outputs(self) -> int:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from rlsweep_trainer.nn.adam import FusedAdam, Trainable, column
+from rlsweep_trainer.nn.bfloat16 import Bfloat16Backprop
 from rlsweep_trainer.nn.layers import Backprop, aligned
 from rlsweep_trainer.off_policy.agent import Agent, HostPolicy
 from rlsweep_trainer.off_policy.squashing import Squashed, SquashedGaussian
@@ -82,6 +83,7 @@ class Learner:
         """Turns a sum into the mean, and leaves out the padding."""
         self._gamma, self._tau = self._column(lambda each: each.gamma), self._column(lambda each: each.tau)
         self._noise = _normal_draws(rngs, (self._design.actions, self._samples), device)
+        self._passes = Bfloat16Backprop if self._design.precision == "bfloat16" else Backprop
         self._stack_actors()
         self._stack_critics()
         self._prepare_targets()
@@ -99,7 +101,7 @@ class Learner:
         design, agents, tunings = self._design, self._agents, self._tunings
         rates, max_norms = [each.actor_lr for each in tunings], [each.max_grad_norm for each in tunings]
         self._actor_adam = self._adam([agent.actor for agent in agents], rates, max_norms)
-        self._actor = Backprop(design.actor, self._actor_adam.weights, self._samples)
+        self._actor = self._passes(design.actor, self._actor_adam.weights, self._samples)
         self._actor_inputs = self._actor.inputs[:, : self._size]
         self._host_weights = self._actor_adam.weights.cpu()
         self._host_policy = HostPolicy(design, self._host_weights.numpy())
@@ -114,7 +116,7 @@ class Learner:
         else:
             self._head = Squashed(self._actor, design.actions)
             self._target_actor_weights = torch.from_numpy(np.stack([a.target_actor for a in agents])).to(self._device)
-            self._target_actor = Backprop(design.actor, self._target_actor_weights, self._samples, self._actor)
+            self._target_actor = self._passes(design.actor, self._target_actor_weights, self._samples, self._actor)
         self._chosen = self._head.actions.mT[:, : self._size]
         """The head's actions, laid out as a batch's."""
 
@@ -124,10 +126,10 @@ class Learner:
         rows = [agent.critics[index] for index in range(design.critics) for agent in self._agents]
         tunings = [*self._tunings] * design.critics
         self._critic_adam = self._adam(rows, [t.critic_lr for t in tunings], [t.max_grad_norm for t in tunings])
-        self._critics = Backprop(design.critic, self._critic_adam.weights, self._samples)
+        self._critics = self._passes(design.critic, self._critic_adam.weights, self._samples)
         stacked = np.stack([agent.target_critics for agent in self._agents], axis=1)
         self._target_weights = torch.from_numpy(stacked).flatten(0, 1).to(self._device)
-        self._target_critics = Backprop(design.critic, self._target_weights, self._samples, self._critics)
+        self._target_critics = self._passes(design.critic, self._target_weights, self._samples, self._critics)
         self._critic_tau = self._tau.repeat(design.critics, 1)
 
         inputs = self._critics.inputs.unflatten(0, (-1, count))[:, :, : self._size]
@@ -155,7 +157,7 @@ class Learner:
         design, tunings = self._design, self._tunings
         judges = 1 if design.twins and not design.stochastic else design.critics
         weights = self._critic_adam.weights[: judges * len(tunings)]
-        self._judges = Backprop(design.critic, weights, self._samples, self._critics)
+        self._judges = self._passes(design.critic, weights, self._samples, self._critics)
         shares = [[*each.critic_shares, *[0.0] * design.critics][: design.critics] for each in tunings]
         self._on_judged = torch.tensor(shares, dtype=torch.float32).T[..., None].to(self._device) * -self._per_sample
         self._on_size = None
