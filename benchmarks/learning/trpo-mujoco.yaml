@@ -1,3 +1,4 @@
+# How well TRPO learns with its default settings.
 apiVersion: rlsweep.io/v1alpha1
 kind: Sweep
 metadata: {name: trpo-mujoco}

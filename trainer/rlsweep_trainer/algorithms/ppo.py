@@ -14,6 +14,7 @@ from rlsweep_trainer.nn.adam import Adam, column, without_denormals
 from rlsweep_trainer.nn.heads import Spread
 from rlsweep_trainer.nn.layers import Backprop
 from rlsweep_trainer.on_policy import Experience, OnPolicyTrial
+from rlsweep_trainer.rollouts import Rollout
 from rlsweep_trainer.settings.common import scheduled
 from rlsweep_trainer.settings.ppo import PPOSettings
 from rlsweep_trainer.trial import Metrics
@@ -41,6 +42,14 @@ class PPO(OnPolicyTrial[PPOSettings]):
 
     def learned(self) -> Arrays:
         return super().learned() | {"kl_factor": self.kl_factor}
+
+    def appraise(self, rollout: Rollout, inputs: Array) -> tuple[Tensor, Array]:
+        """Both networks in one pass, where they are rows of one batch."""
+        if not self.value or self.settings.value_function != "mlp":
+            return super().appraise(rollout, inputs)
+        weights = torch.from_numpy(np.stack([self.policy.weights, self.value.weights]))
+        outputs = self.network(weights, torch.from_numpy(inputs).mT.expand(2, -1, -1))
+        return outputs[:1, :, : rollout.rewards.size], outputs[1, 0].numpy()
 
     @classmethod
     def learn(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:

@@ -73,7 +73,7 @@ def _default(field: FieldInfo) -> str:
 def _allowed(field: FieldInfo) -> str:
     if get_origin(field.annotation) is Literal:
         return ", ".join(f"`{choice}`" for choice in get_args(field.annotation))
-    return "a [schedule](#schedules)" if Ramp in get_args(field.annotation) else allowed_range(field)
+    return "a [schedule](algorithms.md#schedules)" if Ramp in get_args(field.annotation) else allowed_range(field)
 
 
 if __name__ == "__main__":
