@@ -12,6 +12,9 @@ TRIALS = {
     "vpg": "vpg:VPG",
     "trpo": "trpo:TRPO",
     "impala": "impala:IMPALA",
+    "ddpg": "ddpg:DDPG",
+    "td3": "td3:TD3",
+    "sac": "sac:SAC",
 }
 
 

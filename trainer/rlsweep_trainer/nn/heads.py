@@ -132,6 +132,11 @@ class ContinuousHead:
         # Unlike `clip`, these let no NaN through to a simulator.
         return np.fmin(np.fmax(actions, self._space.low), self._space.high, dtype=self._space.dtype)
 
+    def from_env(self, action: Any) -> Array:
+        """The sample, `[size]`, that stands for one of the environment's actions."""
+        offsets = np.reshape(action, self._space.shape) - self._middle
+        return np.asarray(offsets / np.where(self._half, self._half, 1), np.float32).ravel()
+
     def actions(self, samples: Array) -> Array:
         return samples
 

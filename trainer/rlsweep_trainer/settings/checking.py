@@ -20,6 +20,9 @@ ALGORITHMS = {
     "vpg": "vpg:VPGSettings",
     "trpo": "trpo:TRPOSettings",
     "impala": "impala:IMPALASettings",
+    "ddpg": "off_policy:DDPGSettings",
+    "td3": "off_policy:TD3Settings",
+    "sac": "off_policy:SACSettings",
 }
 
 # What other libraries call our settings, where spelling alone would suggest the wrong one or none.
@@ -43,6 +46,14 @@ OTHER_NAMES = {
     "max_kl": ("max_kl_step", "step_size", "target_kl"),
     "cg_iterations": ("cg_iters", "cg_max_steps"),
     "fisher_stride": ("sub_sampling_factor",),
+    "buffer_size": ("replay_buffer_size",),
+    "warmup_steps": ("learning_starts", "min_buffer_size", "start_steps"),
+    "train_every": ("train_freq", "n_rollout_steps"),
+    "actor_delay": ("policy_delay", "policy_frequency"),
+    "noise_std": ("sigma", "exploration_noise"),
+    "target_noise": ("target_policy_noise", "policy_noise"),
+    "target_noise_clip": ("noise_clip",),
+    "initial_temperature": ("alpha", "ent_coef"),
     "entropy_coef": ("ent_coef",),
     "value_coef": ("vf_coef",),
     "clip_value": ("clip_vloss", "clip_range_vf"),
@@ -54,6 +65,16 @@ OTHER_NAMES = {
 _SPEC_FIELDS = {"seed": "seeds", "seeds": "seeds", "steps": "steps", "total_timesteps": "steps", "device": "device"}
 # What other libraries have, and a similar name of ours would be mistaken for.
 _ABSENT = {
+    **{
+        (algorithm, name): advice
+        for algorithm in ("ddpg", "td3", "sac")
+        for name, advice in (
+            ("polyak", "set tau, which is 1 − polyak"),
+            ("gradient_steps", "set updates_per_step, which is gradient_steps divided by train_every"),
+            ("qf_lr", "the critics' rate is value_lr"),
+            ("q_lr", "the critics' rate is value_lr"),
+        )
+    },
     ("ppo", "target_kl"): "epochs never stop early here; kl_coef with kl_target penalises the KL divergence instead",
     ("ppo", "num_minibatches"): "give their size instead: minibatch_size is rollout_steps divided by their number",
 }
