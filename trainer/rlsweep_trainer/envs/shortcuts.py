@@ -1,6 +1,7 @@
 """Leaner `step` functions for much-used environments. A test holds each to Gymnasium's transitions, to the bit."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -31,6 +32,9 @@ def stepper(env: Env, settings: EnvSettings) -> tuple[Step, float]:
 
     Actions must lie in the action space. There may be no `info`, and the next step may overwrite the observation.
     """
+    if mujoco := sys.modules.get("mujoco"):
+        # Making a simulation turns MuJoCo's profiler on, whose clock takes a sixth of a small robot's step.
+        mujoco.set_mjcb_time(None)
     shortcut = None if settings.wrappers or env.render_mode else SHORTCUTS.get(settings.env)
     if shortcut and env.spec and (step := shortcut(env.unwrapped)):
         return step, env.spec.max_episode_steps or math.inf
