@@ -12,6 +12,9 @@ from rlsweep_trainer.nn.layers import aligned
 
 T = TypeVar("T")
 
+CACHED_SAMPLES = 4096
+"""A CPU takes no more at once. Beyond its caches a pass over whole tables costs two or three times as much."""
+
 
 def shuffle(rng: np.random.Generator, count: int, size: int, epochs: int) -> Array:
     """`[minibatches, size]` indices. An epoch's last minibatch is filled up from its first, so that all are equal."""
@@ -26,12 +29,14 @@ def stretches(lengths: Sequence[int]) -> Iterator[tuple[list[int], slice]]:
         start = stop
 
 
-def by_size(items: Sequence[T], size: Callable[[T], int]) -> list[list[T]]:
+def stackable(items: Sequence[T], size: Callable[[T], int], device: torch.device) -> Iterator[list[T]]:
     """Only tables of one size can be stacked whole: padding for another's sake would change how a sum rounds."""
     groups: dict[int, list[T]] = {}
     for item in items:
         groups.setdefault(size(item), []).append(item)
-    return list(groups.values())
+    for samples, group in groups.items():
+        rows = max(1, CACHED_SAMPLES // samples) if device.type == "cpu" else len(group)
+        yield from (group[start : start + rows] for start in range(0, len(group), rows))
 
 
 class WholeBatch:

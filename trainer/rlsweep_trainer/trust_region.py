@@ -45,7 +45,8 @@ def trust_region_step(
     (kl_gradient,) = torch.autograd.grad((curvature(start) if curvature else kl).sum(), start, create_graph=True)
 
     def fisher_times(vector: Tensor) -> Tensor:
-        (product,) = torch.autograd.grad(kl_gradient, start, vector, retain_graph=True)
+        # Given the vector itself, autograd would import sympy to compare shapes, which takes half a second.
+        (product,) = torch.autograd.grad((kl_gradient * vector).sum(), start, retain_graph=True)
         return product + damping * vector
 
     direction = conjugate_gradients(fisher_times, gradient, settings[0].cg_iterations)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlsweep_trainer.minibatches import WholeBatch, by_size
+from rlsweep_trainer.minibatches import WholeBatch, stackable
 from rlsweep_trainer.nn.heads import Spread
 from rlsweep_trainer.on_policy import Experience, OnPolicyTrial
 from rlsweep_trainer.settings.trpo import TRPOSettings
@@ -19,7 +19,7 @@ class TRPO(OnPolicyTrial[TRPOSettings]):
     @classmethod
     def learn(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
         metrics: dict[Self, Metrics] = {}
-        for alike in by_size(due, lambda each: each.count):
+        for alike in stackable(due, lambda each: each.count, device):
             metrics |= cls._step(due[0].trial.abreast(alike), device)
         cls.fit_values(due, device)
         return metrics

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeVar
 import torch
 from torch import Tensor
 
-from rlsweep_trainer.minibatches import WholeBatch, by_size
+from rlsweep_trainer.minibatches import WholeBatch, stackable
 from rlsweep_trainer.nn.adam import Adam, column
 from rlsweep_trainer.nn.heads import Spread
 from rlsweep_trainer.on_policy import Experience, OnPolicyTrial
@@ -24,7 +24,7 @@ class PolicyGradient(OnPolicyTrial[S]):
     @classmethod
     def learn(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
         metrics: dict[Self, Metrics] = {}
-        for alike in by_size(due, lambda each: each.count):
+        for alike in stackable(due, lambda each: each.count, device):
             metrics |= cls._ascend(due[0].trial.abreast(alike), device)
         cls.fit_values(due, device)
         return metrics
