@@ -12,6 +12,7 @@ TRIALS = {
     "vpg": "vpg:VPG",
     "trpo": "trpo:TRPO",
     "impala": "impala:IMPALA",
+    "vae": "vae:VAE",
     "ddpg": "ddpg:DDPG",
     "td3": "td3:TD3",
     "sac": "sac:SAC",
