@@ -16,6 +16,10 @@ TRIALS = {
     "ddpg": "ddpg:DDPG",
     "td3": "td3:TD3",
     "sac": "sac:SAC",
+    "mpc": "mpc:MPC",
+    "me-trpo": "me_trpo:METRPO",
+    "maml": "maml:MAML",
+    "mb-mpo": "mb_mpo:MBMPO",
 }
 
 

@@ -26,6 +26,10 @@ class Trajectories:
     errors: dict[int, Exception]
     """By index, what an environment raised. Its episode is not to be used, and the others are whole."""
 
+    def within(self) -> Array:
+        """`[time, env]`: whether the step belongs to the episode."""
+        return np.arange(len(self.rewards))[:, None] < self.lengths
+
 
 def play_out(envs: Sequence[Episodes], act: Callable[[Array], Array], to_env: Callable[[Array], Any]) -> Trajectories:
     """Run each environment, which must be `finite`, to the end of its episode. That leaves it at the next one's start.

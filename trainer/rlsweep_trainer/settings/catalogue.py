@@ -60,6 +60,9 @@ BATCHED_REWARDS = (
     *(form.format(robot) for form in ("{}-v5", "rlsweep/Random{}-v0") for robot in _PLANAR),
 )
 
+# Those that have a `set_task`.
+TASK_FAMILIES = ("rlsweep/HiddenGoal-v0", *(f"rlsweep/Random{robot}-v0" for robot in _PLANAR))
+
 # Each name's newest id, which succeeds every version of it that no longer runs.
 NEWEST = {env.rpartition("-v")[0]: env for env in sorted(ENVIRONMENTS)}
 
