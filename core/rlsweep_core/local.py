@@ -146,6 +146,8 @@ class _Processes:
             gpus=min(spec.gpus, self._gpus),
             spread=True,
         )
+        self._cores = min(cores, self.placement.workers * cpus)
+        """What `parallelism` and `resources` allow the run. Those of absent workers are lent to the others."""
         self.stopping = False
         self._command = [sys.executable, "-P", "-m", "rlsweep_core.programs" if spec.program else "rlsweep_trainer"]
         self._address = address
@@ -153,6 +155,7 @@ class _Processes:
         self._slots: dict[int, int] = {}
         self._signalled: set[tuple[int, int]] = set()
         self._scratch = tempfile.TemporaryDirectory(prefix="rlsweep-", ignore_cleanup_errors=True)
+        self._allowance = Path(self._scratch.name, "allowance")
 
     def __enter__(self) -> "_Processes":
         return self
@@ -187,6 +190,8 @@ class _Processes:
             self._signal(number, signal.SIGTERM)
         for number in result.start:
             self._start(number)
+        if self._running and (result.start or result.remove):
+            self._allowance.write_text(str(self._cores // len(self._running)))
         self.stopping = bool(result.stop)
 
     def signal_all(self, number: int) -> None:
@@ -202,7 +207,8 @@ class _Processes:
         slot = self._slots[number] = min(set(range(len(self._slots) + 1)) - set(self._slots.values()))
         lanes = self.placement.lanes
         gpus = [(slot * lanes + lane) % self._gpus for lane in range(lanes)] if self._gpus else []
-        arguments = [*self.placement.arguments(self._address, number, gpus), f"--parent={os.getpid()}"]
+        arguments = self.placement.arguments(self._address, number, gpus)
+        arguments += [f"--parent={os.getpid()}", f"--allowance={self._allowance}"]
         with self._output(number).open("wb") as output:
             self._running[number] = subprocess.Popen(
                 [*self._command, *arguments],

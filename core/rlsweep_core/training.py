@@ -1,6 +1,6 @@
 """All that core knows of a trainer: a `Checker` for planning, and a `Runner` for the worker."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -102,6 +102,11 @@ class Lane:
     """Which of the visible GPUs to use; None to stay on the CPU."""
     scratch: Path
     """A folder of its own, on the file system that `Files` are moved within."""
+    lent: Callable[[], int] | None = None
+    """Its share of the CPUs at this moment, where those of idle lanes and absent workers are lent to it."""
+
+    def usable_cpus(self) -> int:
+        return self.lent() if self.lent else self.cpus
 
 
 class Runner(Protocol):

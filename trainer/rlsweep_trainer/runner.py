@@ -13,6 +13,7 @@ from rlsweep_core.training import Assignment, Lane, Parameters, Runner
 from rlsweep_trainer.algorithms import trial_class
 from rlsweep_trainer.arrays import Arrays
 from rlsweep_trainer.envs.making import describe
+from rlsweep_trainer.envs.spreading import spreading
 from rlsweep_trainer.nn.layers import CPU
 from rlsweep_trainer.settings import resolve
 from rlsweep_trainer.snapshots import Snapshot, to_files
@@ -27,11 +28,11 @@ class BuiltinRunner:
         return resolve(parameters).batch()
 
     def run(self, legs: Sequence[Assignment], lane: Lane) -> None:
-        device = _device(lane)
         # With more threads, sums would be split in ways that depend on the batch.
         torch.set_num_threads(1)
         # One trial's overflow is that trial's result, and no cause for warnings.
-        with ExitStack() as closing, np.errstate(all="ignore"):
+        with spreading(lane), ExitStack() as closing, np.errstate(all="ignore"):
+            device = _device(lane)
             trials = {trial: leg for leg in legs if (trial := _start(leg, closing))}
             batches = _by_spaces([trial for trial, leg in trials.items() if _goes_on(trial, leg, lane, moved=False)])
             while batches := [batch for batch in batches if batch]:

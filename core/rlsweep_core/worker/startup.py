@@ -20,6 +20,7 @@ from rlsweep_core.store import layout, open_store
 from rlsweep_core.store.codec import encode
 from rlsweep_core.training import Lane, Runner
 from rlsweep_core.worker.lanes import LaneDied, LaneProcess, StopFlag
+from rlsweep_core.worker.lending import Lending
 from rlsweep_core.worker.orders import Orders
 from rlsweep_core.worker.outbox import Outbox
 from rlsweep_core.worker.supervisor import Supervisor
@@ -50,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--store", required=True, help="the sweep's folder or s3:// address")
     parser.add_argument("--worker", type=int, required=True)
     parser.add_argument("--cpus", type=int, default=1)
+    parser.add_argument("--allowance", type=Path, help="a file that says how many CPUs are this worker's for now")
     parser.add_argument("--lanes", type=int, default=1)
     parser.add_argument("--gpu", type=int, action="append", default=[], help="a visible GPU to use")
     parser.add_argument("--parent", type=int, help="save and exit if this is no longer the parent process")
@@ -70,16 +72,17 @@ def _work(arguments: argparse.Namespace, build: Callable[[Briefing], Runner], st
     # A worker that cannot write says so now, instead of holding a GPU for results that nobody gets.
     _patiently(lambda: store.put(layout.report(writer, 0), encode(Report(host=provenance.describe()))))
     gpus, cpus = arguments.gpu, max(1, arguments.cpus // arguments.lanes)
+    lending = Lending(arguments.cpus, arguments.lanes, arguments.allowance)
     lanes: list[LaneProcess] = []
     for index in range(arguments.lanes):
-        lane = Lane(index, cpus, gpus[index % len(gpus)] if gpus else None, scratch / f"lane-{index}")
+        lane = Lane(index, cpus, gpus[index % len(gpus)] if gpus else None, scratch / f"lane-{index}", lending.share)
         lanes.append(LaneProcess(runner, lane, stop, lanes))
     # Threads start only now: a lane forked beside one could inherit a held lock.
     with ExitStack() as stack:
         outbox = stack.enter_context(Outbox(store, writer))
         for process in lanes:
             stack.callback(process.close)
-        return Supervisor(orders, order, runner, lanes, outbox, scratch, stop, arguments.parent).run()
+        return Supervisor(orders, order, runner, lanes, lending, outbox, scratch, stop, arguments.parent).run()
 
 
 def _first_order(orders: Orders, stop: StopFlag) -> Order | None:

@@ -14,6 +14,7 @@ from rlsweep_core.exits import Exit
 from rlsweep_core.training import Runner
 from rlsweep_core.worker.assignment import Save, Ticket
 from rlsweep_core.worker.lanes import LaneProcess, StopFlag
+from rlsweep_core.worker.lending import Lending
 from rlsweep_core.worker.orders import Orders
 from rlsweep_core.worker.outbox import Outbox
 from rlsweep_core.worker.recorder import Recorder
@@ -36,13 +37,14 @@ class Supervisor:
         first: Order,
         runner: Runner,
         lanes: Sequence[LaneProcess],
+        lending: Lending,
         outbox: Outbox,
         scratch: Path,
         stop: StopFlag,
         parent: int | None,
     ) -> None:
         self._orders, self._runner, self._lanes, self._outbox = orders, runner, lanes, outbox
-        self._scratch, self._stop, self._parent = scratch, stop, parent
+        self._lending, self._scratch, self._stop, self._parent = lending, scratch, stop, parent
         self._pace = orders.store.pace
         self._known: set[int] = set()
         self._cancelled: set[int] = set()
@@ -123,7 +125,9 @@ class Supervisor:
             return
         if self._paused and now - self._ended_at < REGROUP_SECONDS:
             return
-        for lane, batch in zip(idle, share(self._batches, len(idle)), strict=False):
+        batches = share(self._batches, len(idle))
+        self._lending.set_busy(len(self._lanes) - len(idle) + min(len(idle), len(batches)))
+        for lane, batch in zip(idle, batches, strict=False):
             tickets = [ticket for ticket in self._outbox.store.each(self._fetch, batch) if ticket]
             for leg in batch:
                 if self._queued[leg].ended:
@@ -151,6 +155,8 @@ class Supervisor:
                     for leg in batch:
                         self._running.pop(leg).close()
                     self._outbox.hurry()
+                    if not self._queued:
+                        self._lending.set_busy(sum(bool(other.legs) for other in self._lanes))
 
     def _hear(self, recorder: Recorder, message: dict[str, float] | bytes | Save) -> None:
         if isinstance(message, bytes):

@@ -1,44 +1,75 @@
 """The environments of several trials, stepped side by side."""
 
 from collections.abc import Container, Sequence
+from time import thread_time
 from typing import Any
 
+import numpy as np
+
 from rlsweep_trainer.arrays import Array
-from rlsweep_trainer.envs.episodes import Ending, Episodes
+from rlsweep_trainer.envs import spreading
+from rlsweep_trainer.envs.episodes import Ending, Episodes, step_together
+from rlsweep_trainer.envs.helpers import Helper
 
 
 class EnvBatch:
     """An environment that raises is noted in `errors`, by index, and the others finish their step."""
 
     def __init__(self, envs: Sequence[Episodes]) -> None:
-        self._count, self._envs = len(envs), list(enumerate(envs))
+        self._all, self._live = envs, list(enumerate(envs))
         self.errors: dict[int, Exception] = {}
+        spreader = spreading.current.get()
+        self._watcher = spreader if spreader and spreader.watches(envs) else None
+        self._locate()
 
     def __bool__(self) -> bool:
-        return bool(self._envs)
+        return bool(self._live)
 
     def retire(self, indices: Container[int]) -> None:
         """Step these no more. Their rewards are 0 from now on, and their observations are left alone."""
-        self._envs = [(index, env) for index, env in self._envs if index not in indices]
+        self._live = [(index, env) for index, env in self._live if index not in indices]
+        if self._away:
+            self._locate()
+        else:
+            self._here = self._live
 
     def step(self, actions: Sequence[Any], observations: Array) -> tuple[list[float], dict[int, Ending]]:
         """Fill in the next observations. Returns the rewards, and by index the episodes that ended."""
-        # A simulator pushes the interpreter out of the CPU's caches, so all simulate before any is looked at.
-        for index, env in self._envs:
-            try:
-                env.act(actions[index])
-            except Exception as error:
-                self.errors[index] = error
-        rewards, endings = [0.0] * self._count, {}
-        for index, env in self._envs:
-            if index in self.errors:
-                continue
-            try:
-                rewards[index], ending = env.outcome()
-                observations[index] = env.observation
-            except Exception as error:
-                self.errors[index] = error
-            else:
-                if ending:
-                    endings[index] = ending
+        rewards = [0.0] * len(self._all)
+        if self._away:
+            return rewards, self._step_with_helpers(actions, observations, rewards)
+        if not self._watcher:
+            return rewards, step_together(self._here, actions, observations, rewards, self.errors)
+        began = thread_time()
+        endings = step_together(self._here, actions, observations, rewards, self.errors)
+        if not self.errors and self._watcher.record(self._all, thread_time() - began, len(self._here)):
+            self._watcher = None
+            self._locate()
         return rewards, endings
+
+    def _locate(self) -> None:
+        self._here = [pair for pair in self._live if not pair[1].away]
+        self._away: dict[Helper, tuple[list[int], list[int]]] = {}
+        """For each helper, its environments' indices in this batch and its own keys for them."""
+        for index, env in self._live:
+            if env.away:
+                indices, keys = self._away.setdefault(env.away[0], ([], []))
+                indices.append(index)
+                keys.append(env.away[1])
+
+    def _step_with_helpers(self, actions: Any, observations: Array, rewards: list[float]) -> dict[int, Ending]:
+        stacked = isinstance(actions, np.ndarray)
+        for helper, (indices, keys) in self._away.items():
+            helper.start_step(keys, actions.take(indices, 0) if stacked else [actions[index] for index in indices])
+        endings = step_together(self._here, actions, observations, rewards, self.errors)
+        for helper, (indices, _) in self._away.items():
+            seen, paid, ended, errors = helper.finish_step()
+            for place, index in enumerate(indices):
+                if place in errors:
+                    self.errors[index] = errors[place]
+                elif index not in self.errors:
+                    observations[index], rewards[index] = seen[place], paid[place]
+                    if place in ended:
+                        endings[index] = ended[place]
+        # Their order reaches the order of sums.
+        return dict(sorted(endings.items())) if len(endings) > 1 else endings

@@ -10,7 +10,8 @@ from rlsweep_core.errors import SweepError
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.envs.making import make_env
 from rlsweep_trainer.envs.shortcuts import stepper
-from rlsweep_trainer.settings.common import EnvSettings
+from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, WRAPPERS
+from rlsweep_trainer.settings.common import EnvSettings, name_and_arguments
 
 # An environment without an episode cap may never end one. Beyond this many steps it is not kept for replay.
 LONGEST_REPLAY = 100_000
@@ -30,13 +31,18 @@ class Ending(NamedTuple):
 
 
 class Episodes:
-    """Every episode has a seed of its own, so its seed and actions are all that it takes to get back to its state."""
+    """Every episode has a seed of its own, so its seed and actions are all that it takes to get back to its state.
+
+    An `EnvBatch` may move the simulator to a helper process. So `env` is good only for what never changes.
+    """
 
     def __init__(self, settings: EnvSettings, first_seed: int, *, finite: bool = False) -> None:
         """With `finite`, every episode ends, even in an environment that has no cap."""
         self._settings, self._first_seed, self._finite = settings, first_seed, finite
         self._build()
-        self._ended: list[Summary] = []
+        self.ended: list[Summary] = []
+        self.away: tuple[Any, int] | None = None
+        """The `Helper` that has the simulator, and its key there."""
         self._number = 0
         self._task: int | None = None
 
@@ -49,6 +55,12 @@ class Episodes:
 
     def close(self) -> None:
         self.env.close()
+
+    @property
+    def is_catalogued(self) -> bool:
+        """Whether it runs none of a user's code, and draws nothing."""
+        wrappers = {name_and_arguments(wrapper)[0] for wrapper in self._settings.wrappers}
+        return self._settings.env in ENVIRONMENTS and wrappers <= WRAPPERS and not self.env.render_mode
 
     @property
     def has_tasks(self) -> bool:
@@ -96,16 +108,19 @@ class Episodes:
         if not (terminated or truncated or self.length >= self._cap):
             return reward, None
         ending = Ending(self._checked(self.observation).astype(np.float32), bool(terminated))
-        self._ended.append({"return": self._return, "episode_length": self.length} | _reported(info or {}))
+        self.ended.append({"return": self._return, "episode_length": self.length} | _reported(info or {}))
         self.begin(self._number + 1)
         return reward, ending
 
     def take_ended(self) -> list[Summary]:
         """The episodes that ended since the last call."""
         if self.length > LONGEST_REPLAY:
-            self._actions.clear()
-        ended, self._ended = self._ended, []
+            self.forget_actions()
+        ended, self.ended = self.ended, []
         return ended
+
+    def forget_actions(self) -> None:
+        self._actions.clear()
 
     def save(self) -> Arrays:
         return {
@@ -125,9 +140,38 @@ class Episodes:
             replayed = all(self.step(action)[1] is None for action in taken)
             if replayed and np.array_equal(self.observation, saved["observation"]):
                 return True
-        self._ended.clear()
+        self.ended.clear()
         self.begin(number + 1)
         return False
+
+
+def step_together(
+    envs: Sequence[tuple[int, Episodes]],
+    actions: Sequence[Any],
+    observations: Array,
+    rewards: list[float],
+    errors: dict[int, Exception],
+) -> dict[int, Ending]:
+    """Step each with the action at its index, and fill in its observation and reward, or else its error."""
+    # A simulator pushes the interpreter out of the CPU's caches, so all simulate before any is looked at.
+    for index, env in envs:
+        try:
+            env.act(actions[index])
+        except Exception as error:
+            errors[index] = error
+    endings = {}
+    for index, env in envs:
+        if index in errors:
+            continue
+        try:
+            rewards[index], ending = env.outcome()
+            observations[index] = env.observation
+        except Exception as error:
+            errors[index] = error
+        else:
+            if ending:
+                endings[index] = ending
+    return endings
 
 
 def _reported(info: dict[str, Any]) -> Summary:
