@@ -32,6 +32,7 @@ class Recorder:
         self._parent = leg.resume.id if leg.resume else None
         self._seconds = leg.resume.seconds if leg.resume else 0
         self._saved: Snapshot = (leg.resume.snapshot if leg.resume else None) or {}
+        self._linked: dict[tuple[str, int, int, int], Blob] = {}
         self._sealed: tuple[Blob, ...] = ()
         self._tail: list[Row] = []
         self._unrecorded = 0
@@ -169,9 +170,12 @@ class Recorder:
         return history, ""
 
     def _snapshot(self, files: Files, folder: str, parcel: Parcel) -> Snapshot:
-        snapshot = {}
+        snapshot, linked, self._linked = {}, self._linked, {}
         for number, (name, data) in enumerate(files.items()):
-            blob = blobs.describe(f"{folder}-{number}-{_plain(name)}", data)
+            identity = _link_identity(name, data)
+            blob = (identity and linked.get(identity)) or blobs.describe(f"{folder}-{number}-{_plain(name)}", data)
+            if identity:
+                self._linked[identity] = blob
             if (before := self._saved.get(name)) and before.digest == blob.digest:
                 snapshot[name] = before
                 if isinstance(data, Path):
@@ -184,6 +188,13 @@ class Recorder:
     def close(self) -> None:
         self.flush_output()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _link_identity(name: str, data: bytes | Path) -> tuple[str, int, int, int] | None:
+    """A link to a file that the trainer keeps is read only once: a replay buffer can run to gigabytes."""
+    if isinstance(data, bytes) or (status := data.stat()).st_nlink < 2:
+        return None
+    return name, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _plain(name: str) -> str:

@@ -10,8 +10,21 @@ from rlsweep_trainer.settings.common import EnvSettings, Schedule, Widths, redef
 CHUNK_STEPS = 1 << 15
 """The steps in each file of a saved replay buffer."""
 
-# The bytes of a stored step, where they exceed the 256 that hold 28 observations and 6 actions.
-_STEP_BYTES = {"Ant": 900, "Humanoid": 3100, "HumanoidStandup": 3100, "rlsweep/Cassie": 600}
+# The numbers in one stored step, for an estimate of memory. A test keeps it true.
+STEP_SIZES = {
+    "Pendulum-v1": 9,
+    "MountainCarContinuous-v0": 7,
+    "LunarLanderContinuous-v3": 20,
+    "Ant-v5": 220,
+    "HalfCheetah-v5": 42,
+    "Hopper-v5": 27,
+    "Humanoid-v4": 771,
+    "Humanoid-v5": 715,
+    "HumanoidStandup-v4": 771,
+    "HumanoidStandup-v5": 715,
+    "Swimmer-v5": 20,
+    "Walker2d-v5": 42,
+}
 
 
 class LearnerSettings(EnvSettings):
@@ -74,7 +87,7 @@ class OffPolicySettings(LearnerSettings):
 
     def memory(self) -> int:
         steps = self.buffer_size + 2 * CHUNK_STEPS + self.rollout_steps
-        return super().memory() + steps * _STEP_BYTES.get(self.env.rpartition("-v")[0], 256)
+        return super().memory() + steps * 4 * STEP_SIZES.get(self.env, 64)
 
 
 class DDPGSettings(OffPolicySettings):
