@@ -1,6 +1,6 @@
 from tests.trainer.contract import Case
 
-TINY = {"env": "Pendulum-v1", "max_episode_steps": 9, "hidden_sizes": [24, 16], "batch_size": 12, "buffer_size": 25}
+TINY = {"env": "Pendulum-v1", "max_episode_steps": 9, "hidden_sizes": [21, 13], "batch_size": 12, "buffer_size": 25}
 TINY |= {"rollout_steps": 11, "warmup_steps": 4}
 DDPG, TD3, SAC = (TINY | {"algorithm": name} for name in ("ddpg", "td3", "sac"))
 ROUNDS = {"num_envs": 2, "train_every": 3, "updates_per_step": 0.4, "max_episode_steps": 5}

@@ -75,4 +75,6 @@ def _buffers(network: Perceptron, flat: Tensor, samples: int) -> list[Tensor]:
 def _product(left: Tensor, right: Tensor, out: Tensor) -> Tensor:
     if left.shape[1] * left.shape[2] * right.shape[2] > _SMALL_PRODUCT:
         return torch.bmm(left, right, out=out)
-    return out.copy_(torch.bmm(left.float(), right.float()))
+    for row, one, other in zip(out, left, right, strict=True):
+        row.copy_(one.float() @ other.float())
+    return out
