@@ -1,8 +1,13 @@
 """A stand-in for a GPU: its tensors compute on the CPU, but refuse what CUDA's would refuse."""
 
+from unittest import mock
+
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
+
+from rlsweep_trainer.nn import graphs
 
 DEVICE = torch.device("cuda", 0)
 _PRODUCTS = ("mm", "matmul", "conv", "linear")
@@ -28,8 +33,52 @@ def _mark(value):
     return value
 
 
+class Recording(TorchDispatchMode):
+    """A stand-in for a CUDA graph: the same operations on the same memory, with no Python in between."""
+
+    def __init__(self, work, device):
+        super().__init__()
+        self._operations, self._overwritten = [], []
+        with torch.inference_mode(), self:
+            work()
+        with torch.inference_mode(), torch._C.DisableTorchFunction():
+            for tensor, content in reversed(self._overwritten):
+                tensor.copy_(content)
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        kwargs, parameters = kwargs or {}, func._schema.arguments
+        given = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | kwargs
+        written = [given[each.name] for each in parameters if each.alias_info and each.alias_info.is_write]
+        self._overwritten += [(tensor, tensor.clone()) for tensor in tree_leaves(written)]
+        result = func(*args, **kwargs)
+        if not isinstance(tree_leaves(result)[0], torch.Tensor):
+            raise RuntimeError(f"{func} reads from the GPU during a recording")
+        self._operations.append((func, args, kwargs, result))
+        return result
+
+    def __call__(self):
+        with torch.inference_mode(), torch._C.DisableTorchFunction():
+            for func, args, kwargs, result in self._operations:
+                for old, new in zip(tree_leaves(result), tree_leaves(func(*args, **kwargs)), strict=True):
+                    if old.data_ptr() != new.data_ptr():
+                        old.copy_(new)
+
+
 class pretend_gpu(TorchFunctionMode):
-    device, products = DEVICE, 0
+    device, products, recordings = DEVICE, 0, 0
+
+    def __enter__(self):
+        self._patch = mock.patch.object(graphs, "record", self._record)
+        self._patch.start()
+        return super().__enter__()
+
+    def __exit__(self, *raised):
+        self._patch.stop()
+        super().__exit__(*raised)
+
+    def _record(self, work, device):
+        self.recordings += 1
+        return Recording(work, device)
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")

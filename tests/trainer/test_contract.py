@@ -11,6 +11,7 @@ import torch
 from rlsweep.play import play
 from rlsweep_core.errors import InvalidInput
 from rlsweep_trainer import runner
+from rlsweep_trainer.nn.graphs import Graphed
 from rlsweep_trainer.policy import load_policy
 from rlsweep_trainer.settings import ALGORITHMS, checker
 from rlsweep_trainer.snapshots import Snapshot
@@ -130,13 +131,17 @@ def test_it_plays(case, tmp_path):
 
 
 @every_case
-def test_it_computes_on_the_device_that_it_is_given(case, monkeypatch):
+def test_it_computes_on_the_device_that_it_is_given_and_replaying_graphs_changes_nothing(case, monkeypatch):
+    whole = alone(case.name)
     with pretend_gpu() as gpu:
         monkeypatch.setattr(runner, "_device", lambda lane: gpu.device)
         leg = train(subject(case))
-    assert leg.outcome == "finished", leg.output.decode()
+        assert leg.outcome == "finished", leg.output.decode()
+        if gpu.recordings:
+            monkeypatch.setattr(Graphed, "__call__", lambda graphed, *arguments: graphed._update(*arguments))
+            assert train(subject(case)).rows == leg.rows
     assert gpu.products > 0
-    assert [row.keys() for row in leg.rows] == [row.keys() for row in alone(case.name).rows]
+    assert [row.keys() for row in leg.rows] == [row.keys() for row in whole.rows]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

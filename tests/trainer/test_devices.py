@@ -6,7 +6,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from rlsweep_core.errors import Blocked
 from rlsweep_trainer.algorithms.ppo import optimize
 from rlsweep_trainer.nn.adam import Adam
+from rlsweep_trainer.nn.graphs import Graphed, fresh
 from rlsweep_trainer.nn.layers import CPU
+from tests.support.devices import pretend_gpu
 from tests.support.legs import Leg, train
 from tests.trainer.lessons import first_lesson
 
@@ -42,6 +44,16 @@ def test_the_update_stays_on_its_device_and_reads_nothing_back(settings, monkeyp
     with Placement() as placement:
         optimize([lesson, lesson], slice(0, 2), torch.device("meta"))
     assert (finished, placement.mixed) == (["meta"], [])
+
+
+def test_a_replayed_update_sees_only_its_arguments_and_what_is_fresh():
+    with pretend_gpu() as gpu:
+        totals, numbers = torch.zeros(3, device=gpu.device), torch.arange(4.0, device=gpu.device)
+        fed, unfed = iter(numbers.unbind()), iter(numbers.unbind())
+        update = Graphed(lambda given: totals.add_(torch.stack([given, fresh(fed.__next__), next(unfed)])), gpu.device)
+        for number in numbers.unbind():
+            update(number)
+        assert (totals.tolist(), gpu.recordings) == ([0 + 1 + 2 + 3, 0 + 1 + 2 + 3, 0 + 1 + 1 + 1], 1)
 
 
 def test_an_unusable_gpu_blocks_the_worker_and_charges_no_leg():

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.minibatches import Minibatches, stretches
-from rlsweep_trainer.nn.adam import Adam, Trainable, without_denormals
+from rlsweep_trainer.nn.adam import Adam, Trainable
 from rlsweep_trainer.nn.distributions import Gaussian
 from rlsweep_trainer.nn.layers import Backprop, Perceptron
 from rlsweep_trainer.settings.common import VARIANCE_FLOOR
@@ -91,18 +91,20 @@ def _fit(
     passes = Backprop(network, adam.weights, batch.size)
     means, mean_gradient, targets = passes.outputs[:, :1], passes.output_gradient[:, :1], batch.columns["targets"]
     free, free_gradient = network.free_parameters(adam.weights), network.free_parameters(passes.gradient)
-    with without_denormals():
-        for _ in batch.fill(passes.inputs):
-            passes.forward()
-            if gaussian:
-                belief = Gaussian(means, (grown := free.exp()) + VARIANCE_FLOOR, grown)
-                belief.log_prob(targets)
-                on_means, on_free = belief.gradients(-batch.weights, None, None, None)
-                assert on_free is not None
-                mean_gradient.copy_(on_means)
-                free_gradient.copy_(on_free)
-            else:
-                torch.mul(means - targets, batch.weights, out=mean_gradient)
-            passes.backward()
-            adam.step(passes.gradient)
+
+    def descend() -> None:
+        passes.forward()
+        if gaussian:
+            belief = Gaussian(means, (grown := free.exp()) + VARIANCE_FLOOR, grown)
+            belief.log_prob(targets)
+            on_means, on_free = belief.gradients(-batch.weights, None, None, None)
+            assert on_free is not None
+            mean_gradient.copy_(on_means)
+            free_gradient.copy_(on_free)
+        else:
+            torch.mul(means - targets, batch.weights, out=mean_gradient)
+        passes.backward()
+        adam.step(passes.gradient)
+
+    batch.run(descend, passes.inputs)
     adam.write_back()

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from rlsweep_trainer.arrays import Array
-from rlsweep_trainer.nn.layers import aligned
+from rlsweep_trainer.nn.adam import without_denormals
+from rlsweep_trainer.nn.graphs import Graphed
+from rlsweep_trainer.nn.layers import Perceptron, aligned
 
 T = TypeVar("T")
 
@@ -29,14 +31,21 @@ def stretches(lengths: Sequence[int]) -> Iterator[tuple[list[int], slice]]:
         start = stop
 
 
-def stackable(items: Sequence[T], size: Callable[[T], int], device: torch.device) -> Iterator[list[T]]:
+def in_turns(items: Sequence[T], most: int, device: torch.device) -> list[Sequence[T]]:
+    """A GPU takes them all at once. A CPU is faster with even shares of at most so many, which stay in its caches."""
+    turns = -(-len(items) // max(most, 1)) if device.type == "cpu" else 1
+    return [items[turn::turns] for turn in range(turns)]
+
+
+def stackable(
+    items: Sequence[T], size: Callable[[T], int], network: Perceptron, device: torch.device
+) -> Iterator[Sequence[T]]:
     """Only tables of one size can be stacked whole: padding for another's sake would change how a sum rounds."""
     groups: dict[int, list[T]] = {}
     for item in items:
         groups.setdefault(size(item), []).append(item)
     for samples, group in groups.items():
-        rows = max(1, CACHED_SAMPLES // samples) if device.type == "cpu" else len(group)
-        yield from (group[start : start + rows] for start in range(0, len(group), rows))
+        yield from in_turns(group, CACHED_SAMPLES // samples if network.is_even else 1, device)
 
 
 class WholeBatch:
@@ -86,6 +95,13 @@ class Minibatches:
 
     def __len__(self) -> int:
         return len(self._order)
+
+    def run(self, update: Callable[[], None], inputs: Tensor) -> None:
+        """Make this update, which must be fit to be `Graphed`, for each minibatch."""
+        graphed = Graphed(update, inputs.device)
+        with without_denormals():
+            for _ in self.fill(inputs):
+                graphed()
 
     def fill(self, inputs: Tensor) -> Iterator[None]:
         """Go through the minibatches, gathering the network's inputs into a `[trials, size, width]` buffer."""

@@ -18,5 +18,6 @@ CASES = [
     Case("vpg-lstm", PENDULUM | LSTM, RATES),
     Case("vpg-lstm-linear", CARTPOLE | LSTM | {"value_function": "linear", "num_envs": 3, "rollout_steps": 24}, RATES),
     Case("trpo", TRPO | PENDULUM | {"cg_iterations": 3}, REGIONS, poison={"value_lr": 1e38}),
+    Case("trpo-odd", TRPO | CARTPOLE | {"hidden_sizes": [21, 3], "cg_iterations": 2}, STEPS, poison={"value_lr": 1e38}),
     Case("impala", IMPALA | CARTPOLE, [*RATES, {"clip_rho": 2, "clip_pg_rho": 0.5}]),
 ]

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from rlsweep_trainer.arrays import Array, Arrays
-from rlsweep_trainer.minibatches import Minibatches, shuffle, stretches
-from rlsweep_trainer.nn.adam import Adam, column, without_denormals
+from rlsweep_trainer.minibatches import Minibatches, in_turns, shuffle, stretches
+from rlsweep_trainer.nn.adam import Adam, column
 from rlsweep_trainer.nn.heads import Spread
 from rlsweep_trainer.nn.layers import Backprop
 from rlsweep_trainer.on_policy import Experience, OnPolicyTrial
@@ -18,6 +18,9 @@ from rlsweep_trainer.rollouts import Rollout
 from rlsweep_trainer.settings.common import scheduled
 from rlsweep_trainer.settings.ppo import PPOSettings
 from rlsweep_trainer.trial import Metrics
+
+CACHED_WEIGHTS = 50_000
+"""Of the policies that a CPU updates at once: eight of the default size."""
 
 
 @dataclass
@@ -56,7 +59,8 @@ class PPO(OnPolicyTrial[PPOSettings]):
         """Algorithm 1."""
         lessons = [each.trial.prepare(each) for each in due]
         for active, stretch in stretches([len(lesson.order) for lesson in lessons]):
-            optimize([lessons[index] for index in active], stretch, device)
+            for indices in in_turns(active, CACHED_WEIGHTS // due[0].trial.network.size, device):
+                optimize([lessons[index] for index in indices], stretch, device)
         if due[0].trial.settings.value_function == "gaussian":
             cls.fit_values(due, device)
         return {
@@ -171,14 +175,16 @@ def optimize(lessons: Sequence[Lesson], stretch: slice, device: torch.device) ->
     passes = Backprop(trials[0].network, adam.weights, batch.size)
     loss = Loss(lessons, batch, adam.weights, passes)
     policy_inputs, value_inputs = passes.inputs[: len(trials)], passes.inputs[len(trials) :]
-    with without_denormals():
-        for _ in batch.fill(policy_inputs):
-            if joint:
-                value_inputs.copy_(policy_inputs)
-            passes.forward()
-            loss.policy_gradient()
-            if joint:
-                loss.value_gradient()
-            passes.backward()
-            adam.step(passes.gradient)
+
+    def descend() -> None:
+        if joint:
+            value_inputs.copy_(policy_inputs)
+        passes.forward()
+        loss.policy_gradient()
+        if joint:
+            loss.value_gradient()
+        passes.backward()
+        adam.step(passes.gradient)
+
+    batch.run(descend, policy_inputs)
     adam.write_back()

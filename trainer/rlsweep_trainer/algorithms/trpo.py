@@ -19,7 +19,7 @@ class TRPO(OnPolicyTrial[TRPOSettings]):
     @classmethod
     def learn(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
         metrics: dict[Self, Metrics] = {}
-        for alike in stackable(due, lambda each: each.count, device):
+        for alike in stackable(due, lambda each: each.count, due[0].trial.network, device):
             metrics |= cls._step(due[0].trial.abreast(alike), device)
         cls.fit_values(due, device)
         return metrics

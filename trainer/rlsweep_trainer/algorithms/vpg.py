@@ -24,7 +24,7 @@ class PolicyGradient(OnPolicyTrial[S]):
     @classmethod
     def learn(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
         metrics: dict[Self, Metrics] = {}
-        for alike in stackable(due, lambda each: each.count, device):
+        for alike in stackable(due, lambda each: each.count, due[0].trial.network, device):
             metrics |= cls._ascend(due[0].trial.abreast(alike), device)
         cls.fit_values(due, device)
         return metrics

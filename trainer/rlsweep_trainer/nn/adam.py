@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from rlsweep_trainer.arrays import Array, Arrays
+from rlsweep_trainer.nn.graphs import fresh
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-5
 # A clock so late that torch's kernel corrects no bias: the step sizes already do.
@@ -68,13 +69,16 @@ class Adam:
             norm = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)
             gradient.mul_(self._max_norm.div(norm).clamp_(max=1))
         self._move(gradient)
+
+    def _next_sizes(self) -> Tensor:
         self._taken += 1
+        return self._step_sizes[self._taken - 1]
 
     def _move(self, gradient: Tensor) -> None:
         self._mean.lerp_(gradient, 1 - BETA1)
         self._square.mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
         root = torch.sqrt(self._square, out=self._scratch).add_(self.epsilon)
-        self.weights.addcmul_(torch.div(self._mean, root, out=root), self._step_sizes[self._taken], value=-1)
+        self.weights.addcmul_(torch.div(self._mean, root, out=root), fresh(self._next_sizes), value=-1)
 
     def write_back(self) -> None:
         weights, moments = self.weights.cpu().numpy(), torch.stack([self._mean, self._square], 1).cpu().numpy()
@@ -113,6 +117,7 @@ class FusedAdam(Adam):
                 amsgrad=False,
                 maximize=False,
             )
+        self._taken += 1
 
 
 def _correction(clock: int, steps: int) -> Array:

@@ -51,6 +51,11 @@ class Perceptron:
     def size(self) -> int:
         return self._offsets[-1]
 
+    @property
+    def is_even(self) -> bool:
+        """Whether autograd gives all rows the same weight gradients. BLAS rounds by where a product lies in memory."""
+        return all(inputs * outputs % 16 == 0 for inputs, outputs in pairwise(self.sizes))
+
     def abreast(self, rows: Sequence[T]) -> list[T]:
         """What to stack for these rows. Where a layer of width 1 would be alone, the row runs beside its own copy."""
         return [*rows, *rows] if len(rows) == 1 and 1 in self.sizes else list(rows)

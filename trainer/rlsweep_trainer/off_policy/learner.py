@@ -4,8 +4,10 @@ They are one learner, for many agents at once. It does not know where its miniba
 """
 
 import math
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from torch import Tensor
 
 from rlsweep_trainer.nn.adam import FusedAdam, Trainable, column
 from rlsweep_trainer.nn.bfloat16 import Bfloat16Backprop
+from rlsweep_trainer.nn.graphs import Graphed, fresh
 from rlsweep_trainer.nn.layers import Backprop, aligned
 from rlsweep_trainer.off_policy.agent import Agent, HostPolicy
 from rlsweep_trainer.off_policy.squashing import Squashed, SquashedGaussian
@@ -82,7 +85,7 @@ class Learner:
         self._per_sample = ((torch.arange(self._samples) < batch_size) / batch_size).to(device)
         """Turns a sum into the mean, and leaves out the padding."""
         self._gamma, self._tau = self._column(lambda each: each.gamma), self._column(lambda each: each.tau)
-        self._noise = _normal_draws(rngs, (self._design.actions, self._samples), device)
+        self._noise = _normal_draws(rngs, (self._design.actions, self._samples), device).__next__
         self._passes = Bfloat16Backprop if self._design.precision == "bfloat16" else Backprop
         self._stack_actors()
         self._stack_critics()
@@ -90,6 +93,11 @@ class Learner:
         self._prepare_actor_loss()
         self._counts = dict.fromkeys(("value_loss", "q", "entropy"), 0)
         self._sums = {name: torch.zeros_like(self._values[0]) for name in self._counts}
+        # A cycle would keep every iteration's buffers until the next full garbage collection.
+        self._critics_update, self._actor_update = (
+            Graphed(partial(update, weakref.proxy(self)), device)
+            for update in (Learner._update_critics, Learner._update_actor)
+        )
 
     def _column(self, number: Callable[[Tuning], float]) -> Tensor:
         return column([number(tuning) for tuning in self._tunings], self._device)
@@ -112,6 +120,7 @@ class Learner:
             self._adapts = self._column(lambda each: each.temperature_lr > 0)
             self._base_temperature = self._column(lambda each: each.temperature)
             self._target_entropy = self._column(lambda each: each.target_entropy)
+            self._temperature = torch.empty_like(self._adapts)
             self._set_temperature()
         else:
             self._head = Squashed(self._actor, design.actions)
@@ -166,6 +175,12 @@ class Learner:
 
     def update_critics(self, batch: Batch) -> None:
         """One step on the squared distance from `reward + gamma * continues * next value`."""
+        self._critics_update(*batch)
+        self._counts["q"] += 1
+        self._counts["value_loss"] += 1
+
+    def _update_critics(self, *parts: Tensor) -> None:
+        batch = Batch(*parts)
         torch.mul(self._next_values(batch.next_inputs), self._gamma, out=self._targets)
         self._real_targets.mul_(batch.continues).add_(batch.rewards)
         if self._target_range is not None:
@@ -175,21 +190,21 @@ class Learner:
         torch.mul(errors, self._on_errors, out=self._on_values)
         self._critics.backward()
         self._critic_adam.step(self._critics.gradient)
-        self._note("q", self._values[0])
-        self._note("value_loss", errors[0].square_())
+        self._sums["q"].add_(self._values[0])
+        self._sums["value_loss"].add_(errors[0].square_())
 
     def _next_values(self, inputs: Tensor) -> Tensor:
         head = self._head
         self._actor_inputs.copy_(inputs)
         if isinstance(head, SquashedGaussian):
             self._actor.forward()
-            log_densities = head.draw(next(self._noise))
+            log_densities = head.draw(fresh(self._noise))
         else:
             self._target_actor.forward()
             head.act()
             if self._smoothing:
                 deviation, low, high = self._smoothing
-                head.actions.add_(next(self._noise).mul_(deviation).clamp_(low, high)).clamp_(-1, 1)
+                head.actions.add_(fresh(self._noise).mul_(deviation).clamp_(low, high)).clamp_(-1, 1)
         self._judge(self._target_critics, inputs, self._chosen)
         values = self._values.amin(0, keepdim=True) if self._design.twins else self._values
         return values - log_densities.mul_(self._temperature) if self._design.stochastic else values
@@ -205,11 +220,18 @@ class Learner:
         `extra` is given those, `[agents, size, actions]`, and returns a further loss's gradient by them, such as
         cloning's. It may call `target_values`.
         """
+        if extra:
+            self._update_actor(inputs, extra)
+        else:
+            self._actor_update(inputs)
+        self._counts["entropy"] += self._design.stochastic
+
+    def _update_actor(self, inputs: Tensor, extra: Callable[[Tensor], Tensor] | None = None) -> None:
         head = self._head
         self._actor_inputs.copy_(inputs)
         self._actor.forward()
         if isinstance(head, SquashedGaussian):
-            log_densities = head.draw(next(self._noise))
+            log_densities = head.draw(fresh(self._noise))
         else:
             head.act()
         on_actions = self._on_actions(inputs)
@@ -239,12 +261,14 @@ class Learner:
         return on_actions
 
     def _update_temperature(self, entropies: Tensor) -> None:
-        self._note("entropy", entropies)
+        self._sums["entropy"].add_(entropies)
         self._temperature_adam.step(entropies.mul_(self._per_sample).sum(1, keepdim=True).sub_(self._target_entropy))
         self._set_temperature()
 
     def _set_temperature(self) -> None:
-        self._temperature = (self._temperature_adam.weights * self._adapts).exp_().mul_(self._base_temperature)
+        torch.mul(self._temperature_adam.weights, self._adapts, out=self._temperature).exp_().mul_(
+            self._base_temperature
+        )
 
     def update_targets(self) -> None:
         self._target_weights.lerp_(self._critic_adam.weights, self._critic_tau)
@@ -267,10 +291,6 @@ class Learner:
         """The actors, until the next update. A CPU copies nothing for this; a GPU is waited for."""
         self._host_weights.copy_(self._actor_adam.weights)
         return self._host_policy
-
-    def _note(self, name: str, values: Tensor) -> None:
-        self._sums[name].add_(values)
-        self._counts[name] += 1
 
     def write_back(self) -> list[dict[str, float]]:
         """Returns each agent's metrics: means over the updates, and the temperature that they ended with."""
