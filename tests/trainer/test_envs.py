@@ -7,7 +7,7 @@ from rlsweep_trainer.envs import episodes
 from rlsweep_trainer.envs.episodes import Episodes
 from rlsweep_trainer.envs.shortcuts import SHORTCUTS
 from rlsweep_trainer.settings import resolve
-from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, WRAPPERS
+from rlsweep_trainer.settings.catalogue import ARMS, ENVIRONMENTS, WRAPPERS
 from tests.trainer.toy_envs import TOY
 
 ROBOT = {
@@ -17,7 +17,7 @@ ROBOT = {
     "exclude_current_positions_from_observation": False,
 }
 TRANSITIONS = [
-    *((env, {}) for env in SHORTCUTS),
+    *((env, {}) for env in SHORTCUTS if env not in ARMS),
     ("HalfCheetah-v5", ROBOT),
     ("Hopper-v5", ROBOT | {"healthy_state_range": [-3, 3], "healthy_reward": 0.3}),
     ("Walker2d-v5", ROBOT | {"terminate_when_unhealthy": False, "healthy_z_range": [1.1, 2]}),

@@ -1,7 +1,10 @@
 """Builds the environment that settings describe."""
 
+import importlib
+import io
 import pkgutil
 from collections.abc import Callable
+from contextlib import redirect_stderr
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -9,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlsweep_core.errors import SweepError
+from rlsweep_trainer.envs.goals import GoalVector, has_goals
 from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, NO_IMAGES
 from rlsweep_trainer.settings.common import EnvSettings, name_and_arguments
 
@@ -27,6 +31,8 @@ def make_env(settings: EnvSettings, render_mode: str | None = None) -> Env:
     """Raises `SweepError` if it cannot be made, or is of a kind that the trainer cannot learn."""
     arguments = settings.env_kwargs | ({"render_mode": render_mode} if render_mode else {})
     try:
+        if (known := ENVIRONMENTS.get(settings.env)) and known.extra == "robotics":
+            _register_robotics()
         env = gymnasium.make(settings.env, settings.max_episode_steps, disable_env_checker=True, **arguments)
     except Exception as error:
         raise SweepError(_why_not_made(settings, error)) from error
@@ -37,6 +43,12 @@ def make_env(settings: EnvSettings, render_mode: str | None = None) -> Env:
         except Exception as error:
             raise SweepError(f"the wrapper {name} cannot wrap {settings.env}: {describe(error)}") from error
     return _taking_known_actions(settings.env, _observing_vectors(settings.env, env))
+
+
+def _register_robotics() -> None:
+    # Importing it prints a notice about other tasks than these.
+    with redirect_stderr(io.StringIO()):
+        importlib.import_module("gymnasium_robotics")
 
 
 def describe(error: BaseException) -> str:
@@ -60,7 +72,7 @@ def _observing_vectors(name: str, env: Env) -> Env:
         raise SweepError(f"{name} observes {_brief(space)}; {NO_IMAGES}")
     if not space.is_np_flattenable:
         raise SweepError(f"{name} observes {space}, which has no fixed size; give it a wrapper that makes a vector")
-    return gymnasium.wrappers.FlattenObservation(env)
+    return GoalVector(env) if has_goals(env) else gymnasium.wrappers.FlattenObservation(env)
 
 
 def _taking_known_actions(name: str, env: Env) -> Env:

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from rlsweep_trainer.envs.classic import acrobot_step, cartpole_step, pendulum_step
+from rlsweep_trainer.envs.fetch import fetch_step
 from rlsweep_trainer.envs.lander import lander_step
 from rlsweep_trainer.envs.making import Env, Step
 from rlsweep_trainer.envs.robots import hopper_step, runner_step, walker_step
+from rlsweep_trainer.settings.catalogue import ARMS
 from rlsweep_trainer.settings.common import EnvSettings
 
 # Each takes the bare environment, and returns None for arguments that it does not cover.
@@ -24,6 +26,7 @@ SHORTCUTS: dict[str, Callable[[Any], Step | None]] = {
     "rlsweep/RandomWalker2d-v0": walker_step,
     "LunarLander-v3": lander_step,
     "LunarLanderContinuous-v3": lander_step,
+    **dict.fromkeys(ARMS, fetch_step),
 }
 
 

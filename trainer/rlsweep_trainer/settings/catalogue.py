@@ -23,7 +23,37 @@ NO_IMAGES = "the trainer has no network for images, but `wrappers: [FlattenObser
 _ROBOTS = "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum Swimmer Walker2d"
 _PLANAR = ("HalfCheetah", "Hopper", "Walker2d")
 
+ARMS = tuple(f"Fetch{task}{dense}-v4" for task in ("Reach", "Push", "Slide", "PickAndPlace") for dense in ("", "Dense"))
+_HELD = "Block BlockRotateZ BlockRotateParallel BlockRotateXYZ Egg EggRotate Pen PenRotate"
+_TOUCH = ("", "_BooleanTouchSensors", "_ContinuousTouchSensors")
+_HANDS = [
+    *(f"HandManipulate{held}{touch}" for held in _HELD.split() for touch in _TOUCH),
+    *(f"HandManipulate{held}Full" for held in ("Block", "Egg", "Pen")),
+]
+# The episode caps of a point and of an ant.
+_MAZES = {"UMaze": (300, 700), "Open": (300, 700), "Medium": (600, 1000), "Large": (800, 1000)}
+
+# Each goal environment, and at least as many numbers as an episode buffer keeps of one step.
+_WITH_GOALS: dict[str, tuple[Known, int]] = {
+    **dict.fromkeys(ARMS, (Known(50, "robotics", megabytes=24), 38)),
+    **dict.fromkeys(("HandReach-v3", "HandReachDense-v3"), (Known(50, "robotics", megabytes=24), 116)),
+    **{
+        f"{hand}{dense}-v1": (Known(100, "robotics", megabytes=24), 190 if "Touch" in hand else 98)
+        for hand in _HANDS
+        for dense in ("", "Dense")
+    },
+    **{
+        f"{body}Maze_{maze}{dense}-v{version}": (Known(cap, "robotics", megabytes=8), size)
+        for maze, caps in _MAZES.items()
+        for (body, version, size), cap in zip((("Point", 3, 13), ("Ant", 5, 120)), caps, strict=True)
+        for dense in ("", "Dense")
+    },
+}
+GOAL_SIZES = {env: size for env, (_, size) in _WITH_GOALS.items()}
+MULTI_TASK = ("rlsweep/FetchTasks-v0", "rlsweep/PointTasks-v0")
+
 ENVIRONMENTS: dict[str, Known] = {
+    **{env: known for env, (known, _) in _WITH_GOALS.items()},
     "Acrobot-v1": Known(500, discrete=True),
     "CartPole-v0": Known(200, discrete=True),
     "CartPole-v1": Known(500, discrete=True),
