@@ -1,6 +1,7 @@
 """Environments that move to helper processes. The tests decide that it pays, so none depends on a clock."""
 
 import contextlib
+import math
 import multiprocessing
 import os
 import signal
@@ -17,9 +18,11 @@ from rlsweep_core.store import open_store
 from rlsweep_core.training import Lane
 from rlsweep_core.worker.lending import Lending
 from rlsweep_trainer.envs import spreading
+from rlsweep_trainer.envs.episodes import Episodes
 from rlsweep_trainer.envs.helpers import Helper
-from rlsweep_trainer.settings import checker
+from rlsweep_trainer.settings import checker, resolve
 from tests.support.legs import Leg, train
+from tests.trainer.contract import cases
 from tests.trainer.toy_envs import ECHO, TOY
 
 PPO = {"algorithm": "ppo", "num_envs": 4, "rollout_steps": 64, "minibatch_size": 64, "epochs": 1}
@@ -37,6 +40,8 @@ class Abroad(gymnasium.Wrapper):
     def __init__(self, env, fate=None, work=0.0):
         super().__init__(env)
         self.home, self.fate, self.work = os.getpid(), fate, work
+        if work:  # in a real worker, which other tests may be crowding
+            spreading.CROWDED = math.inf
 
     def step(self, action):
         done = time.thread_time() + self.work
@@ -77,6 +82,7 @@ def helpers(monkeypatch):
     """Makes any batch spread after its first step. Lists the helpers."""
     made = []
     monkeypatch.setattr(spreading, "TIMING_SECONDS", 0)
+    monkeypatch.setattr(spreading, "CROWDED", math.inf)
     monkeypatch.setattr(spreading, "processes", lambda envs, _, cpus: min(envs, cpus))
     monkeypatch.setattr(spreading, "Helper", lambda *arguments: made.append(Helper(*arguments)) or made[-1])
     yield made
@@ -108,6 +114,19 @@ def test_results_and_snapshots_are_the_same_to_the_bit(parameters, helpers, tmp_
     step = min(spread[0].saves)
     resumed = Leg(PPO | parameters, 192, start=step, snapshot=spread[0].write(tmp_path, step))
     assert train(resumed, cpus=2).files == alone[0].files
+
+
+# One case of each algorithm that has an environment.
+@pytest.mark.parametrize(
+    "case",
+    {case.parameters["algorithm"]: case for case in cases() if "env" in case.parameters}.values(),
+    ids=lambda case: case.name,
+)
+def test_every_algorithm_spreads_and_learns_the_same(case, helpers):
+    parameters = case.parameters | {"num_envs": max(2, case.parameters.get("num_envs", 2))}
+    alone, spread = (train(Leg(parameters, case.iterations, unit="iterations"), cpus=cpus) for cpus in (1, 2))
+    assert helpers
+    assert (spread.outcome, spread.rows, spread.files) == ("finished", alone.rows, alone.files)
 
 
 def test_an_error_in_a_helper_fails_only_its_own_trial(helpers):
@@ -152,6 +171,16 @@ def test_cpus_that_come_free_are_used_once_they_stay_free(monkeypatch, tmp_path)
     shares = [1, 2, 1, 2, 2]
     spreader = spreading.Spreader(Lane(0, 1, None, tmp_path, iter(shares).__next__))
     assert [spreader.watches(["one", "two"]) for _ in shares[1:]] == [False, False, False, True]
+
+
+def test_a_crowded_machine_gets_no_helpers_until_it_clears(helpers, monkeypatch, tmp_path):
+    monkeypatch.setattr(spreading, "CROWDED", 1.5)
+    envs = [Episodes(resolve(TOYS), seed) for seed in (1, 2)]
+    with spreading.spreading(Lane(0, 2, None, tmp_path)):
+        for wall, expected in (2, 0), (1, 1):
+            assert spreading.current.get().watches(envs)
+            spreading.current.get().record(envs, spreading.Timing(cpu=1, wall=wall, steps=100))
+            assert len(helpers) == expected
 
 
 @pytest.mark.parametrize(

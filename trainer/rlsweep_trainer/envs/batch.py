@@ -1,7 +1,7 @@
 """The environments of several trials, stepped side by side."""
 
 from collections.abc import Container, Sequence
-from time import thread_time
+from time import perf_counter, thread_time
 from typing import Any
 
 import numpy as np
@@ -40,9 +40,10 @@ class EnvBatch:
             return rewards, self._step_with_helpers(actions, observations, rewards)
         if not self._watcher:
             return rewards, step_together(self._here, actions, observations, rewards, self.errors)
-        began = thread_time()
+        cpu, wall = thread_time(), perf_counter()
         endings = step_together(self._here, actions, observations, rewards, self.errors)
-        if not self.errors and self._watcher.record(self._all, thread_time() - began, len(self._here)):
+        timing = spreading.Timing(thread_time() - cpu, perf_counter() - wall, len(self._here))
+        if self._here and not self.errors and self._watcher.record(self._all, timing):
             self._watcher = None
             self._locate()
         return rewards, endings

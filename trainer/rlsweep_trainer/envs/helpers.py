@@ -72,6 +72,7 @@ class Helper:
         self._process.join(CLOSE_SECONDS)
         self._process.kill()
         self._process.join()
+        self._process.close()
 
     def _call(self, key: int, name: str, *arguments: Any, **keywords: Any) -> Any:
         self._send((name, key, (arguments, keywords)))

@@ -11,7 +11,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from operator import add
 from pathlib import Path
+from typing import NamedTuple
 
 from rlsweep_core.training import Lane
 from rlsweep_trainer.envs.episodes import Episodes
@@ -22,10 +24,19 @@ TIMING_SECONDS = 0.1
 EXCHANGE_SECONDS = 40e-6
 """What each helper adds to a step of the batch, at most."""
 LEAST_GAIN = 1.2
+CROWDED = 1.5
+"""Steps that take this multiple of their CPU time are waiting for a core, and would wait longer for a helper's."""
 LOOK_SECONDS = 0.5
 """Spare CPUs count once they were seen twice, this far apart. A lane between two batches has none to give."""
 MOST_CREWS = 4
 """How many sets of environments get helpers. Each trial evaluates in a set of its own, and each fork holds memory."""
+
+
+class Timing(NamedTuple):
+    cpu: float
+    wall: float
+    steps: int
+    """Those of single environments."""
 
 
 class Spreader:
@@ -34,8 +45,8 @@ class Spreader:
     def __init__(self, lane: Lane) -> None:
         self._lane, self._helpers, self._crews = lane, list[Helper](), 0
         self._settled: set[Episodes] = set()
-        self._timings: dict[Episodes, tuple[float, int]] = {}
-        """By a set's first environment: its seconds, and the steps of single environments taken in them."""
+        self._timings: dict[Episodes, Timing] = {}
+        """By a set's first environment."""
         self._cpus = self._last_seen = lane.usable_cpus()
         self._looked_at = time.monotonic()
         self._bare, self._holds_nothing = _first_holdings(lane), False
@@ -44,17 +55,19 @@ class Spreader:
         """Whether to `record` these environments' steps."""
         return len(envs) > 1 and self._crews < MOST_CREWS and self._usable() > 1 and self._settled.isdisjoint(envs)
 
-    def record(self, envs: Sequence[Episodes], seconds: float, steps: int) -> bool:
-        """Returns whether that settled it. Then some of the environments may be `away`."""
-        spent, taken = self._timings.get(envs[0], (0, 0))
-        spent, taken = self._timings[envs[0]] = spent + seconds, taken + steps
-        if spent < TIMING_SECONDS:
+    def record(self, envs: Sequence[Episodes], timing: Timing) -> bool:
+        """Returns whether that was enough for now. Then some of the environments may be `away`."""
+        total = Timing(*map(add, self._timings.pop(envs[0], (0, 0, 0)), timing))
+        if total.cpu < TIMING_SECONDS:
+            self._timings[envs[0]] = total
             return False
-        del self._timings[envs[0]]
-        if (cpus := self._usable()) > 1:
-            self._settled.update(envs)
-            if (count := processes(len(envs), spent / taken, cpus)) > 1 and self._can_fork(envs):
-                self._spread(envs, count)
+        cpus = self._usable()
+        count = processes(len(envs), total.cpu / total.steps, cpus)
+        if cpus == 1 or (count > 1 and total.wall > CROWDED * total.cpu):
+            return True  # to be timed again
+        self._settled.update(envs)
+        if count > 1 and self._can_fork(envs):
+            self._spread(envs, count)
         return True
 
     def close(self) -> None:
@@ -70,7 +83,7 @@ class Spreader:
     def _can_fork(self, envs: Sequence[Episodes]) -> bool:
         """A fork has none of the threads or children that a user's environment started, and would share its files."""
         if not self._helpers:  # which are children themselves
-            self._holds_nothing = bool(self._bare) and _holdings() == self._bare
+            self._holds_nothing = set() < _holdings() <= self._bare
         return all(type(env) is Episodes and (env.is_catalogued or self._holds_nothing) for env in envs)
 
     def _spread(self, envs: Sequence[Episodes], count: int) -> None:
