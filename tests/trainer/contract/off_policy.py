@@ -12,5 +12,6 @@ NOISES = [NUMBERS | {"noise": "gaussian", "noise_std": 0.5}, *WARMUPS]
 CASES = [
     Case("ddpg", DDPG | {"noise": "ornstein-uhlenbeck"}, NOISES),
     Case("td3", TD3 | ROUNDS, [{"target_noise": 0, "noise": "ornstein-uhlenbeck"}, *NOISES]),
+    Case("sac", SAC | {"hidden_sizes": [363, 363], "updates_per_step": 0.2}, [NUMBERS, *WARMUPS]),
     Case("sac-bfloat16", SAC | {"precision": "bfloat16"}, [NUMBERS | {"temperature_lr": 0}, {"target_entropy": 1}]),
 ]

@@ -18,7 +18,8 @@ from rlsweep_trainer.nn.adam import FusedAdam, Trainable, column
 from rlsweep_trainer.nn.bfloat16 import Bfloat16Backprop
 from rlsweep_trainer.nn.graphs import Graphed, fresh
 from rlsweep_trainer.nn.layers import Backprop, aligned
-from rlsweep_trainer.off_policy.agent import Agent, HostPolicy
+from rlsweep_trainer.nn.wide import WideBackprop, is_wide
+from rlsweep_trainer.off_policy.agent import Agent, Design, HostPolicy
 from rlsweep_trainer.off_policy.squashing import Squashed, SquashedGaussian
 
 NOISE_DRAWS = 16
@@ -86,7 +87,7 @@ class Learner:
         """Turns a sum into the mean, and leaves out the padding."""
         self._gamma, self._tau = self._column(lambda each: each.gamma), self._column(lambda each: each.tau)
         self._noise = _normal_draws(rngs, (self._design.actions, self._samples), device).__next__
-        self._passes = Bfloat16Backprop if self._design.precision == "bfloat16" else Backprop
+        self._passes = _passes_for(self._design, self._samples, device)
         self._stack_actors()
         self._stack_critics()
         self._prepare_targets()
@@ -311,6 +312,12 @@ class Learner:
             for agent, weights in zip(self._agents, self._target_actor_weights.cpu().numpy(), strict=True):
                 agent.target_actor[:] = weights
         return [{name: values[index] for name, values in metrics.items()} for index in range(len(self._agents))]
+
+
+def _passes_for(design: Design, samples: int, device: torch.device) -> type[Backprop]:
+    if design.precision == "bfloat16":
+        return Bfloat16Backprop
+    return WideBackprop if is_wide(design.critic, samples, device) else Backprop
 
 
 def _normal_draws(
