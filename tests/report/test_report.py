@@ -10,7 +10,7 @@ from PIL import Image
 
 import rlsweep
 from rlsweep import text
-from rlsweep.report import canvas, curves, effects
+from rlsweep.report import canvas, curves, effects, pictures
 from rlsweep.report.comparison import compare
 from rlsweep.report.pictures import SIDE
 from rlsweep.report.sections import Chapter
@@ -19,6 +19,7 @@ from rlsweep_core.scores import Curve
 from tests.report import sweeps
 from tests.report.browser import look_at
 from tests.support.commands import COMMAND, manifest, save, shell, write
+from tests.support.digits import DIGITS
 from tests.support.simulation import Simulation, drift
 
 SMALL = {"parameters": {"env": "Hopper-v5", "lr": {"grid": [1e-4, 1e-3]}}, "steps": 20_000}
@@ -256,3 +257,20 @@ def test_a_programs_pictures_are_the_last_of_each_series_made_small(tmp_path, mo
     assert Image.open(io.BytesIO(base64.b64decode(last.source.partition(",")[2]))).size == (SIDE, SIDE / 2)
     assert last.caption == "rank 1, seed 0 · dir/at-10.png"
     assert (bad.source, bad.caption) == ("", "rank 1, seed 0 · work/bad.jpg is unreadable or too large")
+
+
+def test_the_built_in_trainers_pictures_are_fetched_alone_and_named_as_text(tmp_path, monkeypatch):
+    parameters = {"algorithm": "vae", "data": DIGITS, "train_size": 64, "test_size": 8, "lr": {"grid": [0, 1e-3]}}
+    run = rlsweep.Sweep("vae", parameters=parameters, steps=1, parallelism=1).run(tmp_path / "out", progress=False)
+    for trial in run.stored.state.trials.values():
+        snapshot = trial.head.snapshot
+        snapshot["<marquee>.png"] = snapshot.pop("samples.png")
+        assert snapshot["state.safetensors"].size > 1 << 20
+    monkeypatch.setattr(pictures, "MAX_FETCHED", 1 << 20)
+    shown = chapter(run).tasks[0].pictures()
+    names = ["<marquee>.png", "reconstructions.png"]
+    assert [each.caption for each in shown] == [f"rank {rank}, seed 0 · {name}" for rank in (1, 2) for name in names]
+    assert all(each.source.startswith("data:image/webp") for each in shown)
+    page = rlsweep.write_report(run, out=tmp_path / "report.html").read_text()
+    assert "&lt;marquee&gt;.png" in page
+    assert "<marquee>" not in page
