@@ -26,12 +26,16 @@ ALGORITHMS = {
     "vae": "vae:VAESettings",
     "ddpg": "off_policy:DDPGSettings",
     "td3": "off_policy:TD3Settings",
-    "her": "goals:HERSettings",
     "sac": "off_policy:SACSettings",
     "mpc": "model_based:MPCSettings",
     "me-trpo": "model_based:METRPOSettings",
     "maml": "meta:MAMLSettings",
     "mb-mpo": "model_based:MBMPOSettings",
+    "her": "goals:HERSettings",
+    "goal-gail": "goal_gail:GoalGAILSettings",
+    "curious": "goals:CuriousSettings",
+    "diayn": "goals:DIAYNSettings",
+    "music": "goals:MUSICSettings",
 }
 
 # What other libraries call our settings, where spelling alone would suggest the wrong one or none.
@@ -85,6 +89,43 @@ OTHER_NAMES = {
     "inner_steps": ("num_grad_updates",),
     "learn_inner_lr": ("trainable_step_size",),
     "adapt_kl_coef": ("adaptive_kl_penalty",),
+    "cycles": ("n_cycles",),
+    "updates": ("n_batches",),
+    "random_action_rate": ("random_eps",),
+    "relabel": ("replay_strategy", "goal_selection_strategy"),
+    "relabel_ratio": ("replay_k", "n_sampled_goal"),
+    "goal_first": ("sample_g_first",),
+    "skill_reward_scale": ("sk_r_scale",),
+    "control_reward_scale": ("mi_r_scale",),
+    "task_weight": ("r_scale",),
+    "terminal_goals": ("terminate_bootstrapping",),
+    "distance_weight": ("extend_dist_rew",),
+    "demonstrations": ("expert_policy",),
+    "expert_noise_std": ("expert_noise",),
+    "expert_random_rate": ("expert_eps",),
+    "idle_expert_rate": ("zero_action_p",),
+    "gail_clip": ("clip_dis", "dis_bound"),
+    "gail_decay": ("q_annealing", "anneal_discriminator"),
+    "two_critics": ("two_qs",),
+    "discriminator_input": ("use_s_p", "only_s"),
+    "discriminator_updates": ("n_batches_dis",),
+    "discriminator_every": ("train_dis_per_rollout",),
+    "discriminator_agent": ("on_policy_dis", "query_agent"),
+    "discriminator_expert": ("query_expert",),
+    "discriminator_agent_noise": ("noise_dis_agent",),
+    "discriminator_expert_noise": ("noise_dis_expert",),
+    "bc_weight": ("bc_loss",),
+    "bc_decay": ("annealing_coeff",),
+    "bc_filter": ("anneal_bc",),
+    "goal_source": ("agent_state_as_goal",),
+    "goal_spacing": ("coll_eps",),
+    "goal_replacement": ("with_replacement",),
+    "carry_on": ("no_resets",),
+    "goal_jitter": ("perturb_scale",),
+    "goal_jitter_rate": ("nearby_p",),
+    "feasible_jitter": ("perturb_to_feasible",),
+    "far_goal_penalty": ("nearby_penalty_weight", "nearby_action_penalty"),
+    "far_goal_distance": ("cells_apart",),
     "entropy_coef": ("ent_coef",),
     "value_coef": ("vf_coef",),
     "clip_value": ("clip_vloss", "clip_range_vf"),
@@ -208,7 +249,7 @@ def _problems(algorithm: str, error: ValidationError) -> Iterator[Problem]:
         field = model_of(algorithm).model_fields.get(str(name))
         if field is None:
             yield Problem((name,), _unknown(str(name), algorithm))
-        elif field.annotation == Schedule:
+        elif field.annotation == Schedule and inner:
             yield from _schedule_problems(str(name), details)
         else:
             yield Problem((name, *inner), _message(details, field))

@@ -1,0 +1,35 @@
+# CEM, ES and CMA-ES on four small tasks with lagom's settings. A trial takes tens of millions of steps.
+apiVersion: rlsweep.io/v1alpha1
+kind: Sweep
+metadata: {name: evolution-small-tasks}
+spec:
+  parameters:
+    env: {grid: [Acrobot-v1, BipedalWalker-v3, Pendulum-v1, LunarLanderContinuous-v3]}
+    hidden_sizes: [64, 64]
+    activation: relu
+    layer_norm: true
+    normalize_obs: false
+    population_size: 32
+    candidate_episodes: 10
+    sample_actions: true
+    initial_mean: 0
+    sigma: 1
+  cases:
+    - name: cem
+      parameters:
+        algorithm: cem
+        extra_variance_schedule: {value: {to: 0.1, end: 0.8}}
+    - name: es
+      parameters:
+        algorithm: es
+        antithetic: false
+        lr: 0.01
+        lr_schedule: constant
+        sigma_schedule: {value: {to: 0.01, end: 0.8}}
+    - name: cma-es
+      parameters:
+        algorithm: cma-es
+        action_std: 0.5
+  seeds: [1, 2, 3]
+  unit: iterations
+  steps: 500
