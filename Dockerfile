@@ -20,7 +20,7 @@ RUN mkdir /requirements && cd /requirements && cp /src/constraints.txt . \
     && list() { python -c 'import sys, tomllib; project = tomllib.load(sys.stdin.buffer)["project"]; \
 lines = project["dependencies"] + [line for extra in sys.argv[1:] for line in project["optional-dependencies"][extra]]; \
 print(*(line for line in lines if not line.startswith("rlsweep[")), sep="\n")' "$@" </src/pyproject.toml; } \
-    && list >common.txt && list operator >operator.txt && list trainer mujoco box2d >trainer.txt
+    && list >common.txt && list operator >operator.txt && list trainer mujoco box2d robotics cassie >trainer.txt
 
 FROM environment AS wheel
 COPY constraints.txt /src/

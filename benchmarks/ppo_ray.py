@@ -6,6 +6,7 @@ Actors are reused, each trial has one thread, and there is no dashboard, checkpo
 import os
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 os.environ.update(
@@ -43,14 +44,9 @@ def train(config):
     tune.report({"steps": model.num_timesteps, "return": sum(returns) / len(returns)})
 
 
-def main(path):
-    spec = yaml.safe_load(Path(path).read_text(encoding="utf-8"))["spec"]
-    rates, seeds = spec["parameters"]["lr"]["grid"], spec["seeds"]
-    space = spec["parameters"] | {
-        "lr": tune.grid_search(rates),
-        "seed": tune.grid_search(seeds),
-        "steps": spec["steps"],
-    }
+@contextmanager
+def local_ray():
+    """Yields a folder for its results."""
     with tempfile.TemporaryDirectory() as folder:
         # Without this file Ray asks the clouds' metadata services where it runs, even with usage statistics off.
         os.environ["HOME"] = folder
@@ -63,6 +59,21 @@ def main(path):
             log_to_driver=False,
             _node_ip_address="127.0.0.1",
         )
+        try:
+            yield folder
+        finally:
+            ray.shutdown()
+
+
+def main(path):
+    spec = yaml.safe_load(Path(path).read_text(encoding="utf-8"))["spec"]
+    rates, seeds = spec["parameters"]["lr"]["grid"], spec["seeds"]
+    space = spec["parameters"] | {
+        "lr": tune.grid_search(rates),
+        "seed": tune.grid_search(seeds),
+        "steps": spec["steps"],
+    }
+    with local_ray() as folder:
         results = tune.Tuner(
             train,
             param_space=space,
@@ -70,7 +81,6 @@ def main(path):
             run_config=tune.RunConfig(storage_path=folder, verbose=0),
         ).fit()
         done = sum(not result.error and result.metrics["steps"] >= spec["steps"] for result in results)
-        ray.shutdown()
     if done != len(rates) * len(seeds):
         raise SystemExit(f"only {done} of {len(rates) * len(seeds)} trials succeeded")
 

@@ -22,6 +22,12 @@ from tests.support.cluster import Cluster, Release, sweep, until
 REPORT = 'echo "{\\"step\\": 1, \\"return\\": $RLSWEEP_SEED}" >> "$RLSWEEP_METRICS"'
 
 
+def given_cluster() -> Cluster:
+    variables = {part: f"RLSWEEP_TEST_{part.upper()}_IMAGE" for part in ("operator", "trainer", "minio")}
+    images = {part: os.environ[name] for part, name in variables.items() if name in os.environ}
+    return Cluster(Path(os.environ.get("KUBECONFIG", os.devnull)), images)
+
+
 def idle(release: Release, name: str, trials: int, **more: Any) -> Any:
     trainer = {"image": release.cluster.images["operator"], "command": ["sh", "-c", REPORT]}
     return sweep(name, parameters={"x": {"uniform": [0, 1]}}, samples=trials, steps=1, trainer=trainer, **more)
@@ -127,7 +133,5 @@ PARTS = {part.__name__: part for part in (trials, sweeps, waiting, plan)}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS))
-    variables = {part: f"RLSWEEP_TEST_{part.upper()}_IMAGE" for part in ("operator", "trainer", "minio")}
-    images = {part: os.environ[name] for part, name in variables.items() if name in os.environ}
     for name in parser.parse_args().parts:
-        PARTS[name](Cluster(Path(os.environ.get("KUBECONFIG", os.devnull)), images))
+        PARTS[name](given_cluster())
