@@ -1,7 +1,7 @@
 """One trial in memory, and what the shared loop asks of an algorithm."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -12,7 +12,7 @@ from gymnasium import Space, spaces
 from rlsweep_core.errors import SweepError
 from rlsweep_core.training import Files
 from rlsweep_trainer.actors import Actor
-from rlsweep_trainer.arrays import Arrays
+from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.envs.episodes import Episodes, Summary, summarize
 from rlsweep_trainer.envs.trajectories import play_out
 from rlsweep_trainer.settings.common import EVAL_COPIES, EnvSettings, Settings
@@ -115,22 +115,33 @@ class EnvTrial(Trial[E]):
 
     def evaluate(self) -> Metrics:
         """Measure without exploring, and without disturbing training. The loop puts `eval_` before each name."""
-        return summarize(self.try_out(self.frozen(), self.settings.eval_episodes or EVAL_EPISODES))
+        return summarize(self.try_out(self.frozen(), self.eval_count))
+
+    @property
+    def eval_count(self) -> int:
+        return self.settings.eval_episodes or EVAL_EPISODES
 
     def try_out(self, actor: Actor, episodes: int) -> list[Summary]:
         """Run fresh episodes in the environment of evaluation. Raises what that raises."""
+        return [summary for summary, _ in self.fresh_episodes(actor, episodes)]
+
+    def fresh_episodes(
+        self, actor: Actor, episodes: int, options: dict[str, Any] | None = None
+    ) -> Iterator[tuple[Summary, Array]]:
+        """As `try_out`, with each episode's observations. `options` go to each `reset`."""
         if not self.eval_envs:
             self.eval_envs = [self._eval_env() for _ in range(min(episodes, EVAL_COPIES))]
-        seeds, ended = self.rng("evaluation").integers(2**31, size=episodes).tolist(), []
+        seeds = self.rng("evaluation").integers(2**31, size=episodes).tolist()
         while seeds:
             envs = self.eval_envs[: len(seeds)]
             for env in envs:
-                env.begin(seeds.pop())
+                env.begin(seeds.pop(), options=options)
             actor.reset()
-            for error in play_out(envs, actor.samples, actor.to_env).errors.values():
+            played = play_out(envs, actor.samples, actor.to_env)
+            for error in played.errors.values():
                 raise error
-            ended += [episode for env in envs for episode in env.take_ended()]
-        return ended
+            for index, env in enumerate(envs):
+                yield env.take_ended()[-1], played.observations[: played.lengths[index] + 1, index]
 
     def _eval_env(self) -> Episodes:
         made = Episodes(self.settings.for_evaluation(), 0, finite=True)

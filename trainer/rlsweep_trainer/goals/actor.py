@@ -55,15 +55,18 @@ class GoalActor(Actor):
         ]
         self._policy = HostPolicy(self._design, [agent["actor.weights"] for agent in self._agents])
         self.zero_goal, self.random_rate = False, settings.random_action_rate
-        self.skills: Array | None = None
-        """The codes to append to observations, one for each or one for all, where the environment gives none."""
+        self._skills: Array | None = None
+        """The code to append to observations, where it is not the environment that gives one."""
+        if observation_size < self.view.layout.size:
+            self.choose(0)
 
-    def use_target(self) -> None:
-        self._policy = HostPolicy(self._design, [agent["target_actor"] for agent in self._agents])
+    def choose(self, skills: Array | int) -> None:
+        """One for each observation, or one for all."""
+        self._skills = np.eye(self.view.layout.code_size, dtype=np.float32)[skills]
 
     def completed(self, observations: Array) -> Array:
-        if self.skills is not None:
-            codes = np.broadcast_to(self.skills, (len(observations), self.skills.shape[-1]))
+        if self._skills is not None:
+            codes = np.broadcast_to(self._skills, (len(observations), self._skills.shape[-1]))
             observations = np.concatenate([observations, codes], axis=1)
         if self.zero_goal:
             observations = observations.copy()

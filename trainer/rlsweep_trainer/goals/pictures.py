@@ -23,8 +23,10 @@ class Maze(Protocol):
     """Whether each cell is one, `[x, y]`."""
     cell_size: float
 
-    def survey(self, act: Callable[[Array], Array], rng: np.random.Generator) -> Array:
+    def survey(self, act: Callable[[Array], Array], rng: np.random.Generator, steps: int) -> Array:
         """For each cell the share of the goals in it that `act` reaches, given observations as vectors."""
+
+    def is_free(self, points: Array) -> Array: ...
 
 
 class SuccessMaps:
@@ -37,11 +39,11 @@ class SuccessMaps:
     def arrays(self) -> Arrays:
         return {"success_maps": self._maps, "success_map_steps": self._steps} if self._walls.size else {}
 
-    def survey(self, env: Any, actor: Actor, rng: np.random.Generator, steps: int) -> dict[str, float]:
+    def survey(self, env: Any, actor: Actor, rng: np.random.Generator, horizon: int, steps: int) -> dict[str, float]:
         # Wrappers may change what the policy sees, and the survey goes past them.
         if not self._walls.size or actor.settings.wrappers:
             return {}
-        found = env.unwrapped.survey(lambda seen: actor.to_env(actor.samples(seen)), rng)
+        found = env.unwrapped.survey(lambda seen: actor.to_env(actor.samples(seen)), rng, horizon)
         self._maps[:], self._steps[:] = [*self._maps[1:], found], [*self._steps[1:], steps]
         return {"success_rate": float(found[~self._walls].mean())}
 

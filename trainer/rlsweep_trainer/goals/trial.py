@@ -4,6 +4,7 @@ The algorithms differ in what they `attempt`, which goals they `draw`, and the `
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Self, TypeVar
 
@@ -40,6 +41,10 @@ class Lesson(NamedTuple):
     rewards: Array
     next_inputs: Array
     continues: Array
+
+
+TRIAL_AXES = 1, 1, 2, 1, 1
+"""Where each part is stacked. Rewards have an axis for the critics before it."""
 
 
 class GoalTrial(EnvTrial[G]):
@@ -98,7 +103,7 @@ class GoalTrial(EnvTrial[G]):
 
     def evaluate(self) -> Metrics:
         metrics, actor = super().evaluate(), self.frozen()
-        return metrics | self.maps.survey(self.eval_envs[0].env, actor, self.rng("survey"), self.steps)
+        return metrics | self.maps.survey(self.eval_envs[0].env, actor, self.rng("survey"), self.horizon, self.steps)
 
     def note(self, metrics: Metrics) -> None:
         """An iteration reports the mean of what was noted under each name."""
@@ -112,7 +117,6 @@ class GoalTrial(EnvTrial[G]):
             if lessons:
                 with without_denormals():
                     cls._update(list(lessons), list(lessons.values()), device)
-                    cls.train_judges(list(lessons), device)
         return {trial: trial.report() for trial in trials if not trial.error}
 
     def report(self) -> Metrics:
@@ -144,6 +148,7 @@ class GoalTrial(EnvTrial[G]):
         if self.steps < self.settings.warmup_steps:
             return None
         self.view = View(self.settings, self.learned())
+        self.study(rng, device)
         drawn = self.draw(rng, (self.settings.updates, self.settings.batch_size))
         rewards = np.stack(self.rewards(drawn, device), axis=1, dtype=np.float32)
         self._widen_ranges(rewards, drawn.terminal)
@@ -177,6 +182,9 @@ class GoalTrial(EnvTrial[G]):
         self.goal_moments.add(seen[:, self.layout.desired])
         self.state_moments.add(seen[:, self.layout.state])
 
+    def study(self, rng: np.random.Generator, device: torch.device) -> None:
+        """Train any networks that give rewards."""
+
     def draw(self, rng: np.random.Generator, shape: tuple[int, int]) -> Transitions:
         return self.buffer.draw(rng, self.buffer.pick(rng, shape, self.episode_weights()), self.hindsight)
 
@@ -189,12 +197,12 @@ class GoalTrial(EnvTrial[G]):
 
     def task_rewards(self, observations: Array) -> Array:
         """The environment's, for arriving at these observations."""
-        return self.goals.rewards(*self._goal_pairs(observations)).reshape(observations.shape[:-1])
+        return self.goals.rewards(*self.goal_pairs(observations)).reshape(observations.shape[:-1])
 
     def shortfalls(self, observations: Array) -> Array:
-        return self.goals.shortfalls(*self._goal_pairs(observations)).reshape(observations.shape[:-1])
+        return self.goals.shortfalls(*self.goal_pairs(observations)).reshape(observations.shape[:-1])
 
-    def _goal_pairs(self, observations: Array) -> tuple[Array, Array]:
+    def goal_pairs(self, observations: Array) -> tuple[Array, Array]:
         rows = observations.reshape(-1, observations.shape[-1])
         return rows[:, self.layout.achieved], rows[:, self.layout.desired]
 
@@ -226,12 +234,12 @@ class GoalTrial(EnvTrial[G]):
         rngs = [trial.rng("updates", trial.cycle) for trial in trials]
         agents, tunings = [trial.agent for trial in trials], [trial.tuning() for trial in trials]
         learner = Learner(agents, tunings, rngs, batch_size=size, updates=updates, device=device)
-        parts = (np.stack(part, axis=2 if name == "rewards" else 1) for name, *part in zip(Lesson._fields, *lessons))  # noqa: B905
+        parts = [np.stack(part, axis=axis) for axis, *part in zip(TRIAL_AXES, *lessons, strict=True)]
         extra = cls.extra_loss(trials, learner, device)
         for tensors in zip(*(torch.from_numpy(part).to(device) for part in parts), strict=True):
             batch = Batch(*tensors)
             learner.update_critics(batch)
-            learner.update_actor(batch.inputs, extra(batch) if extra else None)
+            learner.update_actor(batch.inputs, partial(extra, batch) if extra else None)
         learner.update_targets()
         for trial, metrics in zip(trials, learner.write_back(), strict=True):
             trial.note(metrics)
@@ -239,10 +247,6 @@ class GoalTrial(EnvTrial[G]):
     @classmethod
     def extra_loss(
         cls, trials: Sequence[Self], learner: Learner, device: torch.device
-    ) -> Callable[[Batch], Callable[[Tensor], Tensor]] | None:
-        """What gives each batch its `extra` for `Learner.update_actor`."""
+    ) -> Callable[[Batch, Tensor], Tensor] | None:
+        """From a batch and the actor's actions to the gradient by them of a further loss, if there is one."""
         return None
-
-    @classmethod
-    def train_judges(cls, trials: Sequence[Self], device: torch.device) -> None:
-        """Train any networks that give rewards."""

@@ -30,6 +30,7 @@ _HANDS = [
     *(f"HandManipulate{held}{touch}" for held in _HELD.split() for touch in _TOUCH),
     *(f"HandManipulate{held}Full" for held in ("Block", "Egg", "Pen")),
 ]
+_OWN = "rlsweep_trainer.envs"
 # The episode caps of a point and of an ant.
 _MAZES = {"UMaze": (300, 700), "Open": (300, 700), "Medium": (600, 1000), "Large": (800, 1000)}
 
@@ -48,8 +49,23 @@ _WITH_GOALS: dict[str, tuple[Known, int]] = {
         for (body, version, size), cap in zip((("Point", 3, 13), ("Ant", 5, 120)), caps, strict=True)
         for dense in ("", "Dense")
     },
+    **{
+        f"rlsweep/{name}-v0": (
+            Known(cap, extra, megabytes=24 if extra else 2, entry_point=f"{_OWN}.{module}:{name}"),
+            size,
+        )
+        for name, module, cap, extra, size in (
+            ("FourRooms", "rooms", 300, None, 11),
+            ("FourRoomsForce", "rooms", 500, None, 13),
+            ("PointObject", "table", 50, None, 16),
+            ("PointTasks", "table", 50, None, 106),
+            ("PickAndPlace", "manipulation", 100, "robotics", 29),
+            ("FetchTasks", "manipulation", 50, "robotics", 195),
+        )
+    },
 }
 GOAL_SIZES = {env: size for env, (_, size) in _WITH_GOALS.items()}
+WITH_EXPERTS = ("rlsweep/FourRooms-v0", "rlsweep/FourRoomsForce-v0", "rlsweep/PickAndPlace-v0")
 MULTI_TASK = ("rlsweep/FetchTasks-v0", "rlsweep/PointTasks-v0")
 
 ENVIRONMENTS: dict[str, Known] = {

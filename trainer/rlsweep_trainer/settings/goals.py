@@ -177,14 +177,22 @@ class DIAYNSettings(GoalSettings):
 class MUSICSettings(DIAYNSettings):
     num_skills: int = Field(1, ge=1, le=256)
     """With more than 1, DIAYN's reward is added."""
-    control_reward_scale: float = Field(5000.0, ge=0)
-    """The factor on a step's mutual information, which is then clipped to [0, 1] and lowered by 1. 0 leaves it out."""
+    control_reward: bool = True
+    """Pay MUSIC's reward. Without it, the scorer serves only `prioritize`."""
+    control_reward_scale: float = Field(5000.0, gt=0)
+    """The factor on a step's mutual information, which is then clipped to [0, 1] and lowered by 1."""
     scorer_size: int = Field(128, ge=2, le=16384)
     """The width of the network that estimates the mutual information."""
     agent_features: Indices | None = None
     """The indices in `observation` of the agent's own state. By default the first, as many as a goal has numbers."""
     prioritize: bool = False
     """Replay an episode in proportion to the mutual information of its steps, as estimated when it was played."""
+
+    @model_validator(mode="after")
+    def _rewarded(self) -> Self:
+        if not (self.control_reward or self.task_weight or self.num_skills > 1):
+            raise self.refuse("control_reward", "is the only reward here: set a task_weight, or leave it on")
+        return self
 
     def objective(self) -> tuple[str, Goal]:
         return super().objective() if self.task_weight else ("eval_object_travel", "maximize")
