@@ -1,4 +1,5 @@
 import os
+from collections import defaultdict
 from pathlib import Path
 
 import gymnasium
@@ -7,9 +8,12 @@ import numpy as np
 import pytest
 
 from rlsweep_core.errors import SweepError
+from rlsweep_core.spec import markup
+from rlsweep_core.spec.parsing import parse_spec
+from rlsweep_core.spec.space import expand
 from rlsweep_trainer.envs.cassie import TERMS, scene
 from rlsweep_trainer.envs.episodes import Episodes
-from rlsweep_trainer.settings import resolve
+from rlsweep_trainer.settings import checker, resolve
 from tests.support.legs import Leg, train
 
 CASSIE = "rlsweep/Cassie-v0"
@@ -81,6 +85,30 @@ def test_training_reports_the_terms_and_resumes_exactly(tmp_path):
     whole = train(Leg(parameters, 64, save_every=32))
     assert set(TERMS) < set(whole.rows[0])
     assert train(Leg(parameters, 64, start=32, snapshot=whole.write(tmp_path, 32))).files == whole.files
+
+
+@pytest.mark.parametrize("algorithm", ["trpo", "sac", "es"])
+@pytest.mark.parametrize("coefficient", ["ctrl_cost_coef", "stability_cost_coef", "alive_bonus"])
+def test_different_rewards_are_different_tasks(algorithm, coefficient):
+    parameters = {"algorithm": algorithm, "env": CASSIE, "num_envs": {"grid": [1, 2]}}
+    parameters[f"env_kwargs.{coefficient}"] = {"grid": [0, 0.5, 1]}
+    assert rewards_by_task(parse_spec({"parameters": parameters, "steps": 1})) == [1, 1, 1]
+
+
+def test_the_full_experiment_ranks_only_the_gains_against_each_other(pytestconfig):
+    path = pytestconfig.rootpath / "examples/robots/cassie.yaml"
+    spec = parse_spec(markup.read(path.read_bytes())[0][0].value["spec"])
+    assert (len(expand(spec, checker).trials), spec.gpus) == (32 * 3, 1)
+    assert rewards_by_task(spec) == [1] * 16
+
+
+def rewards_by_task(spec):
+    """How many different rewards the variants of each task have."""
+    tasks = defaultdict(set)
+    for trial in expand(spec, checker).trials:
+        arguments = resolve(trial.variant.parameters).env_kwargs
+        tasks[trial.variant.task].add(frozenset((arguments | {"fixed_gains": None}).items()))
+    return [len(rewards) for rewards in tasks.values()]
 
 
 def test_a_missing_model_is_explained(monkeypatch, tmp_path):
