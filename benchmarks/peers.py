@@ -30,6 +30,7 @@ OFF_POLICY = ("ddpg", "td3", "sac")
 THEIR_NAMES = {
     **{name: name for name in ("gamma", "gae_lambda", "clip_range", "batch_size", "buffer_size", "tau", "cg_damping")},
     "lr": "learning_rate",
+    "sigma": "delta_std",
     "epochs": "n_epochs",
     "minibatch_size": "batch_size",
     "entropy_coef": "ent_coef",
@@ -89,7 +90,7 @@ def translate(library, parameters):
         arguments["train_freq"] = -(-left.pop("train_every", 1) // copies)
         arguments["gradient_steps"] = round(left.pop("updates_per_step", 1) * arguments["train_freq"] * copies)
     elif algorithm == "es":
-        arguments |= {"n_delta": left.pop("population") // 2, "zero_policy": False}
+        arguments |= {"n_delta": left.pop("population_size") // 2, "zero_policy": False}
     elif rollout:
         arguments["n_steps"] = rollout // copies
     # What the peer always does, rlsweep must be told to.
