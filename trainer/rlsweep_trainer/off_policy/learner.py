@@ -142,11 +142,11 @@ class Learner:
         self._target_critics = self._passes(design.critic, self._target_weights, self._samples, self._critics)
         self._critic_tau = self._tau.repeat(design.critics, 1)
 
-        inputs = self._critics.inputs.unflatten(0, (-1, count))[:, :, : self._size]
+        inputs = torch.unflatten(self._critics.inputs, 0, (-1, count))[:, :, : self._size]
         self._critic_inputs, self._critic_actions = inputs[..., : design.inputs], inputs[..., design.inputs :]
-        self._values = self._critics.outputs[:, 0].unflatten(0, (-1, count))
+        self._values = torch.unflatten(self._critics.outputs[:, 0], 0, (-1, count))
         """`[critics, agents, samples]`, from whichever critics ran last."""
-        self._on_values = self._critics.output_gradient[:, 0].unflatten(0, (-1, count))
+        self._on_values = torch.unflatten(self._critics.output_gradient[:, 0], 0, (-1, count))
 
     def _prepare_targets(self) -> None:
         tunings = self._tunings
@@ -254,7 +254,7 @@ class Learner:
             torch.sub(self._on_judged[0], on_first, out=on_second)
         else:
             self._on_values.copy_(self._on_judged)
-        on_actions, *others = self._judges.input_gradient(self._design.actions).split(len(self._agents))
+        on_actions, *others = torch.split(self._judges.input_gradient(self._design.actions), len(self._agents))
         for other in others:
             on_actions += other
         if self._on_size is not None:

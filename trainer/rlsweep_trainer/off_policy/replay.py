@@ -53,7 +53,8 @@ class Replay:
 
     def places(self, rng: np.random.Generator, shape: int | tuple[int, ...]) -> Array:
         """Indices into `rows`, drawn uniformly with replacement."""
-        return rng.integers(*self._span.tolist(), shape) % len(self._ring)
+        places: Array = rng.integers(int(self._span[0]), self.added, shape) % len(self._ring)
+        return places
 
     @property
     def rows(self) -> Array:
