@@ -9,5 +9,6 @@ spec:
   cases:
     - {name: cartpole, parameters: {env: CartPole-v1}, steps: 2e5}
     - {name: acrobot, parameters: {env: Acrobot-v1}}
+    - {name: pendulum, parameters: {env: Pendulum-v1}, steps: 1.5e6}
   seeds: [1, 2, 3]
   steps: 5e5

@@ -6,7 +6,6 @@ spec:
   parameters:
     env: {grid: [HalfCheetah-v5, Hopper-v5, Walker2d-v5, Swimmer-v5]}
     hidden_sizes: [64, 64]
-    activation: relu
     layer_norm: true
     normalize_obs: false
     population_size: 64
@@ -18,6 +17,8 @@ spec:
     - name: cem
       parameters:
         algorithm: cem
+        elite_ratio: 0.2
+        extra_variance: 0.01
         extra_variance_schedule: {value: {to: 0.1, end: 0.2}}
     - name: es
       parameters:

@@ -6,7 +6,6 @@ spec:
   parameters:
     env: {grid: [Acrobot-v1, BipedalWalker-v3, Pendulum-v1, LunarLanderContinuous-v3]}
     hidden_sizes: [64, 64]
-    activation: relu
     layer_norm: true
     normalize_obs: false
     population_size: 32
@@ -18,6 +17,8 @@ spec:
     - name: cem
       parameters:
         algorithm: cem
+        elite_ratio: 0.2
+        extra_variance: 0.01
         extra_variance_schedule: {value: {to: 0.1, end: 0.8}}
     - name: es
       parameters:

@@ -153,7 +153,7 @@ def test_fitness_is_each_candidates_own_mean_return_on_the_same_episodes(num_env
 def test_the_defaults_learn_cartpole_and_are_scored_by_their_mean(algorithm):
     parameters = {"algorithm": algorithm, "env": "CartPole-v1"}
     metric, _ = checker.check(parameters).objective
-    leg = train(Leg(parameters | {"eval_every": 100}, 15, unit="iterations", metric=metric))
+    leg = train(Leg(parameters | {"eval_every": 10**6}, 150_000, metric=metric))
     assert leg.rows[0]["return"] < 150
     assert leg.rows[-1]["eval_return"] > 450
 

@@ -1,7 +1,7 @@
 from tests.trainer.contract import Case
 
 SMALL = {"population_size": 6, "hidden_sizes": [5], "max_episode_steps": 12}
-PENDULUM = SMALL | {"env": "Pendulum-v1", "sample_actions": True, "layer_norm": True, "activation": "relu"}
+PENDULUM = SMALL | {"env": "Pendulum-v1", "sample_actions": True, "layer_norm": True, "activation": "tanh"}
 CARTPOLE = SMALL | {"env": "CartPole-v1", "num_envs": 4, "candidate_episodes": 2}
 
 OTHERS = [{"population_size": 4, "sigma": 1}, {"candidate_episodes": 3, "num_envs": 1, "normalize_obs": False}]

@@ -25,7 +25,7 @@ class EvolutionSettings(EnvSettings):
     """The most candidates that play side by side, each in its own copy of the environment."""
     hidden_sizes: Widths = (32,)
     """The widths of the policy's hidden layers. `[]` gives a linear policy."""
-    activation: Literal["tanh", "relu"] = redefault(PolicySettings, "activation", "tanh")
+    activation: Literal["tanh", "relu"] = redefault(PolicySettings, "activation", "relu")
     layer_norm: bool = False
     """Standardise each hidden layer after its activation, with no gain or bias."""
     normalize_obs: bool = redefault(PolicySettings, "normalize_obs", True)
@@ -65,23 +65,23 @@ class EvolutionSettings(EnvSettings):
 
 
 class CEMSettings(EvolutionSettings):
-    elite_ratio: float = Field(0.2, gt=0, le=1)
+    elite_ratio: float = Field(0.3, gt=0, le=1)
     """The share of the candidates to which the next distribution is fitted. At least one is."""
-    extra_variance: float = Field(0.01, ge=0)
+    extra_variance: float = Field(0.05, ge=0)
     """Added to each weight's variance, so that the search does not collapse early."""
     extra_variance_schedule: Schedule = "linear"
     """How `extra_variance` changes over the budget."""
 
 
 class ESSettings(EvolutionSettings):
-    sigma: float = redefault(EvolutionSettings, "sigma", 0.1)
+    sigma: float = redefault(EvolutionSettings, "sigma", 0.2)
     sigma_schedule: Schedule = "constant"
     """How `sigma` changes over the budget."""
     antithetic: bool = True
     """Try each perturbation with both signs. Needs an even `population_size`."""
     rank_transform: bool = True
     """Weigh perturbations by the ranks of their returns, and not by the returns."""
-    lr: float = Field(0.03, ge=0)
+    lr: float = Field(0.05, ge=0)
     """Adam's learning rate."""
     lr_schedule: Schedule = "linear"
     """How `lr` changes over the budget."""
