@@ -83,6 +83,7 @@ def helpers(monkeypatch):
     made = []
     monkeypatch.setattr(spreading, "TIMING_SECONDS", 0)
     monkeypatch.setattr(spreading, "CROWDED", math.inf)
+    monkeypatch.setattr("rlsweep_trainer.envs.helpers.AWAKE_SECONDS", 0)
     monkeypatch.setattr(spreading, "processes", lambda envs, _, cpus: min(envs, cpus))
     monkeypatch.setattr(spreading, "Helper", lambda *arguments: made.append(Helper(*arguments)) or made[-1])
     yield made

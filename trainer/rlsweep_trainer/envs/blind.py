@@ -22,5 +22,5 @@ class BlindCartPole(CartPoleEnv):
         return observation[::2], info
 
     def step(self, action: Any) -> tuple[Any, ...]:
-        observation, *rest = super().step(action)
+        observation, *rest = super().step(action)  # type: ignore[no-untyped-call]
         return observation[::2], *rest

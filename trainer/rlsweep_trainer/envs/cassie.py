@@ -47,7 +47,8 @@ class Cassie(MujocoEnv, EzPickle):
         self._alive_bonus = number("alive_bonus", alive_bonus)
         self._visible = bool(rendering.get("render_mode"))
         observed = Box(-np.inf, np.inf, (66,), np.float64)
-        super().__init__(scene(), PHYSICS_STEPS, observed, **({"default_camera_config": CAMERA} | rendering))
+        rendering.setdefault("default_camera_config", CAMERA)
+        super().__init__(scene(), PHYSICS_STEPS, observed, **rendering)
         self.action_space = Box(-1, 1, (30 if fixed_gains else 50,))
         self.init_qpos = self.model.key("home").qpos.copy()
         joints = self.model.actuator_trnid[:, 0]
@@ -63,7 +64,7 @@ class Cassie(MujocoEnv, EzPickle):
         return model, mujoco.MjData(model)
 
     def reset_model(self) -> Array:
-        self.set_state(self.init_qpos, self.init_qvel)
+        self.set_state(self.init_qpos, self.init_qvel)  # type: ignore[no-untyped-call]
         self._totals = [0.0] * len(TERMS)
         return self._observe()
 
@@ -92,7 +93,7 @@ class Cassie(MujocoEnv, EzPickle):
         info: dict[str, Any] = dict(zip(TERMS, terms, strict=True))
         info["episode_metrics"] = dict(zip(TERMS, self._totals, strict=True))
         if self.render_mode == "human":
-            self.render()
+            self.render()  # type: ignore[no-untyped-call]
         return self._observe(), sum(terms), data.qpos.item(2) < LOWEST_PELVIS, False, info
 
 
