@@ -50,9 +50,9 @@ class Convolution:
         """Each row is one group of a grouped convolution."""
         convolve = functional.conv_transpose2d if self.transposed else functional.conv2d
         rows, side = len(x), math.isqrt(x.shape[2] // self.inputs)
-        pictures = x.unflatten(2, (side, side, self.inputs)).movedim(0, 3).flatten(3).movedim(3, 1)
+        pictures = torch.unflatten(x, 2, (side, side, self.inputs)).movedim(0, 3).flatten(3).movedim(3, 1)
         result = convolve(pictures, weight.flatten(0, 1).movedim(3, 1), bias.flatten(), self.stride, groups=rows)
-        return result.movedim(1, 3).unflatten(3, (rows, self.outputs)).movedim(3, 0).flatten(2)
+        return torch.unflatten(result.movedim(1, 3), 3, (rows, self.outputs)).movedim(3, 0).flatten(2)
 
 
 Layer = Dense | Convolution
