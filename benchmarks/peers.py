@@ -60,14 +60,14 @@ class Speed(NamedTuple):
         return self.steps / self.seconds
 
 
-def measure(python, library, parameters, steps, trials=1, cores=None):
+def measure(python, library, parameters, steps, trials=1, cores=None, device="cpu"):
     """Run seeds 1 to `trials` in the interpreter `python`, on so many cores, by default all."""
     translate(library, parameters)  # so that a refusal comes before any process starts
     usable = sorted(os.sched_getaffinity(0))[:cores]
     count = min(trials, len(usable))
     began, processes = time.perf_counter(), []
     for place in range(count):
-        job = [library, parameters, steps, list(range(1 + place, trials + 1, count)), usable[place::count]]
+        job = [library, parameters, steps, list(range(1 + place, trials + 1, count)), usable[place::count], device]
         processes.append(subprocess.Popen([python, __file__, "--job", json.dumps(job)], stdout=subprocess.PIPE))
     outputs = [process.communicate()[0] for process in processes]
     seconds = time.perf_counter() - began
@@ -105,17 +105,17 @@ def translate(library, parameters):
     return arguments | {THEIR_NAMES[name]: value for name, value in left.items()}
 
 
-def run_job(library, parameters, steps, seeds, cores):
+def run_job(library, parameters, steps, seeds, cores, device):
     """In the peers' interpreter. Prints the steps in all, and the steps and seconds of the steady state."""
     os.sched_setaffinity(0, cores)
     # Only the wide networks' updates gain from threads.
     threads = str(len(cores) if parameters["algorithm"] in OFF_POLICY else 1)
     os.environ.update(OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads, OPENBLAS_NUM_THREADS="1", JAX_PLATFORMS="cpu")
-    results = [train(library, parameters, steps, seed, len(cores)) for seed in seeds]
+    results = [train(library, parameters, steps, seed, len(cores), device) for seed in seeds]
     print(json.dumps([sum(column) for column in zip(*results, strict=True)]))
 
 
-def train(library, parameters, steps, seed, cores):
+def train(library, parameters, steps, seed, cores, device):
     from pkgutil import resolve_name
 
     import numpy as np
@@ -127,7 +127,7 @@ def train(library, parameters, steps, seed, cores):
     if "noise_std" in parameters:
         zeros = np.zeros(env.action_space.shape)
         arguments["action_noise"] = NormalActionNoise(zeros, zeros + parameters["noise_std"])
-    model = resolve_name(CLASSES[library][algorithm])("MlpPolicy", env, seed=seed, device="cpu", **arguments)
+    model = resolve_name(CLASSES[library][algorithm])("MlpPolicy", env, seed=seed, device=device, **arguments)
     if algorithm == "es" and cores > 1:
         from sb3_contrib.common.vec_env import AsyncEval
 

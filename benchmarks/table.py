@@ -23,7 +23,6 @@ from ppo_speed import HERE, time_rlsweep, timed
 from timing import run_sweep
 
 PPO = {"algorithm": "ppo", "hidden_sizes": [64, 64], "rollout_steps": 2048, "minibatch_size": 64, "epochs": 10}
-RETURN = {"metric": "return", "goal": "maximize"}
 
 
 def row(workload, ours, peer, theirs, target, unit="steps/s"):
@@ -32,8 +31,11 @@ def row(workload, ours, peer, theirs, target, unit="steps/s"):
     print(line([workload, figures[0], f"{peer}: {figures[1]}", f"{ratio:.2f}×", target]), flush=True)
 
 
-def steady(parameters, trials, steps, objective=RETURN):
+def steady(parameters, trials, steps, **fields):
+    # An off-policy run this short may end before an episode does.
+    objective = {"metric": "q" if "warmup_steps" in parameters else "return", "goal": "maximize"}
     spec = {"parameters": parameters, "seeds": list(range(1, trials + 1)), "steps": steps, "objective": objective}
+    spec |= fields
     return run_sweep(spec | {"trialsPerJob": trials}, after=parameters.get("warmup_steps", 0))[0].steady
 
 
@@ -76,7 +78,7 @@ def off_policy(python):
         parameters = WORKLOADS[name][0] | {"algorithm": name, "rollout_steps": 2 * OFF_POLICY["rollout_steps"]}
         theirs = peers.measure(python, "sbx", parameters, 800, cores).steady
         for precision, target in {"bfloat16": "2×", "float32": "1×"}.items():
-            ours = steady(parameters | {"precision": precision}, 4, 600, {"metric": "q", "goal": "maximize"})
+            ours = steady(parameters | {"precision": precision}, 4, 600)
             row(f"4 `{name}` trials at 256×256, {precision}", ours, "SBX", theirs, target)
 
 
