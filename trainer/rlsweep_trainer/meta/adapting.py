@@ -94,7 +94,7 @@ class MetaAgent(Agent[MetaSettings]):
         return weights[:, : self._adapting].expand(tasks, -1)
 
     def _inner_step(self, weights: Tensor, rows: Tensor, objectives: Tensor) -> Tensor:
-        """Equation 1, which stays differentiable if `weights` are."""
+        """Plain gradient ascent, which stays differentiable if `weights` are."""
         (gradient,) = torch.autograd.grad(objectives.sum(), rows, create_graph=weights.requires_grad)
         return rows + gradient * (
             weights[:, self._adapting :] if self.settings.learn_inner_lr else self.settings.inner_lr
@@ -124,7 +124,7 @@ class MetaAgent(Agent[MetaSettings]):
         return _describe(adaptation)
 
     def meta_step(self, gather: Gather, rng: np.random.Generator, device: torch.device) -> Metrics:
-        """Algorithm 3, from line 4."""
+        """One pass through the loop of algorithm 3."""
         settings = self.settings
         adaptation = self.adapt(gather, settings.num_tasks, settings.inner_steps, device)
         paths = gather(adaptation.rows)

@@ -10,6 +10,7 @@ from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.nn.adam import FusedAdam, Trainable, without_denormals
 from rlsweep_trainer.nn.bfloat16 import Bfloat16Backprop
 from rlsweep_trainer.nn.layers import Backprop, Perceptron
+from rlsweep_trainer.nn.wide import WideBackprop, is_wide
 from rlsweep_trainer.normalizers import Moments
 from rlsweep_trainer.settings.model_based import EnsembleSettings
 from rlsweep_trainer.trial import Metrics
@@ -27,10 +28,12 @@ class Ensemble:
         size = self.network.size + settings.weight_norm * sum(self.network.sizes[1:])
         self.members = [Trainable.starting_at(np.zeros(size, np.float32)) for _ in range(settings.ensemble_size)]
         self.moments = Moments.empty(self.inputs + observations)
+        self.range = np.zeros((2, observations), np.float32)
+        """The lowest and highest real value of each coordinate of the observation."""
 
     def arrays(self) -> Arrays:
         """For `Trial.learned`."""
-        arrays = {"model_moments": self.moments.state}
+        arrays = {"model_moments": self.moments.state, "model_range": self.range}
         for index, member in enumerate(self.members):
             arrays |= member.arrays(f"model{index}")
         return arrays
@@ -52,7 +55,10 @@ class Ensemble:
         return WeightNorm(self.network, stacked).refresh() if self.settings.weight_norm else stacked
 
     def passes(self, weights: Tensor, samples: int) -> Backprop:
-        return (Bfloat16Backprop if self.settings.precision == "bfloat16" else Backprop)(self.network, weights, samples)
+        if self.settings.precision == "bfloat16":
+            return Bfloat16Backprop(self.network, weights, samples)
+        kind = WideBackprop if is_wide(self.network, samples, weights.device) else Backprop
+        return kind(self.network, weights, samples)
 
     @torch.inference_mode()
     def error(self, table: Array, device: torch.device) -> float:
@@ -67,6 +73,9 @@ class Ensemble:
         settings, count = self.settings, len(self.members)
         self.moments.state[:] = Moments.empty(table.shape[1]).state
         self.moments.add(table)
+        before = table[:, : self.range.shape[1]]
+        seen = np.vstack([before, before + table[:, self.inputs :]])
+        self.range[:] = seen.min(0), seen.max(0)
         columns = self._standardized(table, device)
         splits = rng.permuted(np.tile(np.arange(len(table)), (count, 1)), axis=1)
         held = min(max(round(settings.validation_share * len(table)), 1), len(table) - 1)

@@ -15,6 +15,8 @@ from rlsweep_trainer.nn.layers import Backprop
 
 LIMIT = 1000.0
 """Models diverge over long horizons, so imagined observations and rewards are clipped to this size."""
+MARGIN = 0.1
+"""With `confine`, how far an observation may leave the real ones' range, as a share of its width."""
 
 Prediction = Literal["random", "mean", "fixed"]
 """A random member for each rollout at each step, the members' mean, or a member for each block of rollouts."""
@@ -44,6 +46,7 @@ class Imagination:
         self._unit = self.upload(1 / scale[inputs:])
         biases = np.interp(bias_draws, (0, 1), ensemble.settings.model_bias_range)
         self._offsets = self.upload(mean[inputs:] + biases[:, None, None] / scale[inputs:])
+        self._lowest, self._highest = self.upload(_bounds(ensemble)[..., None])
         low, high = head.to_env(np.repeat([[-1.0], [1.0]], head.size, 1)).reshape(2, -1, 1)
         self._middle, self._half = self.upload((high + low) / 2), self.upload((high - low) / 2)
 
@@ -77,7 +80,7 @@ class Imagination:
                 changes = self.by_all(inputs).mean(0) if prediction == "mean" else self._by_blocks(inputs)
             if noises is not None:
                 changes += noises[time]
-            torch.clamp(changes.add_(now), -LIMIT, LIMIT, out=observations[time + 1])
+            torch.clamp(changes.add_(now), self._lowest, self._highest, out=observations[time + 1])
         return self._judged(observations, actions)
 
     def by_all(self, inputs: Tensor) -> Tensor:
@@ -106,3 +109,10 @@ class Imagination:
             ended[1:] |= terminated[:-1]
         real = ended.cumsum(0) == 0
         return Imagined(observations, torch.where(real, rewards.clamp(-LIMIT, LIMIT), 0), real)
+
+
+def _bounds(ensemble: Ensemble) -> Array:
+    if not ensemble.settings.confine:
+        return np.full_like(ensemble.range, LIMIT) * [[-1], [1]]
+    bounds: Array = ensemble.range + MARGIN * np.diff(ensemble.range, axis=0) * [[-1], [1]]
+    return bounds

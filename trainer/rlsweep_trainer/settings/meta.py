@@ -40,7 +40,7 @@ class MetaSettings(PathSettings):
     learn_inner_lr: bool = False
     """Give every weight a step size of its own, which starts at `inner_lr` and is learned."""
     bias_transform: bool = False
-    """Extend each layer's input by a learned vector of half its width (Finn et al., 2017b)."""
+    """Extend each layer's input by a learned vector of half its width."""
     outer_step: Literal["trpo", "ppo"] = "trpo"
     """How the weights from before adaptation are improved."""
     lr: float = Field(1e-3, ge=0)

@@ -15,16 +15,16 @@ _MODEL_SHAPE = "algorithm", "ensemble_size", "model_hidden_sizes", "model_activa
 class EnsembleSettings(EnvSettings):
     continuous_only: ClassVar[bool] = True
 
-    reward_function: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
+    reward_function: str | None = None
     """Your own [batched reward](#rewards), as `my_module:function`. By default rlsweep's for the environment."""
-    rollout_steps: int = Field(1000, ge=2, le=10_000_000)
+    rollout_steps: int = Field(2000, ge=2, le=10_000_000)
     """Real steps in an iteration, rounded up to whole episodes in all `num_envs` copies."""
-    warmup_steps: int = Field(1000, ge=0, le=10_000_000)
+    warmup_steps: int = Field(4000, ge=0, le=10_000_000)
     """Steps of uniformly random actions that make up the first iteration, rounded up likewise."""
     buffer_size: int = Field(100_000, ge=2, le=100_000_000)
     """How many of the latest real steps the models learn from."""
     gamma: float = redefault(PathSettings, "gamma", 0.99)
-    horizon: int = Field(30, ge=1, le=10_000)
+    horizon: int = Field(60, ge=1, le=10_000)
     """Steps in an imagined rollout."""
     ensemble_size: int = Field(5, ge=1, le=1000)
     """The number of models."""
@@ -40,9 +40,9 @@ class EnsembleSettings(EnvSettings):
     """Adam's learning rate for the models."""
     model_batch_size: int = Field(256, ge=1, le=1_000_000)
     """Steps in each of a model's updates."""
-    first_model_epochs: int = Field(50, ge=1, le=100_000)
+    first_model_epochs: int = Field(40, ge=1, le=100_000)
     """The most passes over the real steps when the models start from fresh weights."""
-    model_epochs: int = Field(10, ge=1, le=100_000)
+    model_epochs: int = Field(6, ge=1, le=100_000)
     """The most passes in each later fit."""
     validation_share: float = Field(0.2, gt=0, lt=1)
     """The share of the real steps that each model holds out, drawn anew for each fit."""
@@ -50,6 +50,8 @@ class EnsembleSettings(EnvSettings):
     """A model stops once its validation loss exceeds a running average with this weight on the past."""
     reinit_every: int | None = Field(None, ge=1)
     """Start from fresh weights every so many iterations. By default never."""
+    confine: bool = True
+    """Keep imagined observations near the range of the real ones, where a model that diverges does little harm."""
     model_bias_range: tuple[float, float] = (0.0, 0.0)
     """[Corrupts predictions](#corrupted-models): each model adds one number from this range to all its outputs."""
     model_noise_std: float = Field(0.0, ge=0)
@@ -63,6 +65,8 @@ class EnsembleSettings(EnvSettings):
             which = f"{self.env} with wrappers" if self.wrappers else self.env
             message = f"is required for {which}, as my_module:function; rlsweep has those of"
             raise self.refuse("reward_function", f"{message} {', '.join(BATCHED_REWARDS)}")
+        if self.reward_function and ":" not in self.reward_function:
+            raise self.refuse("reward_function", f"must be written my_module:function, not {self.reward_function!r}")
         if self.model_bias_range[0] > self.model_bias_range[1]:
             raise self.refuse("model_bias_range", "must be [lowest, highest]")
         return self
@@ -82,7 +86,7 @@ class EnsembleSettings(EnvSettings):
 
 
 class MPCSettings(EnsembleSettings):
-    warmup_steps: int = Field(1000, ge=2, le=10_000_000)
+    warmup_steps: int = Field(4000, ge=2, le=10_000_000)
     """Steps of uniformly random actions that make up the first iteration, rounded up likewise."""
     horizon: int = redefault(EnsembleSettings, "horizon", 15)
     candidates: int = Field(500, ge=1, le=1_000_000)
@@ -99,7 +103,9 @@ class ImaginationSettings(PathSettings, EnsembleSettings):
     """For a policy that learns from imagined rollouts alone."""
 
     hidden_sizes: Widths = redefault(PathSettings, "hidden_sizes", (32, 32))
-    policy_updates: int = Field(15, ge=1, le=100_000)
+    initial_std: float = redefault(PathSettings, "initial_std", 0.4)
+    gae_lambda: float = redefault(PathSettings, "gae_lambda", 0.95)
+    policy_updates: int = Field(12, ge=1, le=100_000)
     """Steps of the policy, or meta-steps, after each fit. Each has new imagined rollouts."""
     imagined_starts: Literal["visited", "resets"] = "visited"
     """[Where](#imagined-rollouts) imagined rollouts start."""
@@ -116,7 +122,7 @@ class ImaginationSettings(PathSettings, EnsembleSettings):
 
 
 class METRPOSettings(ImaginationSettings):
-    imagined_episodes: int = Field(320, ge=1, le=1_000_000)
+    imagined_episodes: int = Field(200, ge=1, le=1_000_000)
     """Imagined rollouts for each step of the policy, rounded up to a multiple of `ensemble_size`."""
     prediction: Literal["random", "mean", "fixed"] = "random"
     """[Which models](#the-ensemble) predict an imagined step."""
@@ -128,11 +134,17 @@ class METRPOSettings(ImaginationSettings):
 
 class MBMPOSettings(MetaSettings, ImaginationSettings):
     hidden_sizes: Widths = redefault(PathSettings, "hidden_sizes", (32, 32))
+    initial_std: float = redefault(PathSettings, "initial_std", 0.4)
+    gae_lambda: float = redefault(PathSettings, "gae_lambda", 0.95)
     num_tasks: int = Field(5, ge=1, le=4096)
     """Tasks in each meta-step: a multiple of `ensemble_size`, since each keeps to one model."""
-    episodes_per_task: int = redefault(MetaSettings, "episodes_per_task", 64)
-    inner_lr: float = redefault(MetaSettings, "inner_lr", 1e-3)
+    episodes_per_task: int = redefault(MetaSettings, "episodes_per_task", 32)
+    inner_lr: float = redefault(MetaSettings, "inner_lr", 0.01)
     outer_step: Literal["trpo", "ppo"] = redefault(MetaSettings, "outer_step", "ppo")
+    lr: float = redefault(MetaSettings, "lr", 1.5e-3)
+    epochs: int = redefault(MetaSettings, "epochs", 4)
+    kl_coef: float = redefault(MetaSettings, "kl_coef", 0.1)
+    kl_target: float = redefault(MetaSettings, "kl_target", 0.015)
 
     @model_validator(mode="after")
     def _shared_equally(self) -> Self:

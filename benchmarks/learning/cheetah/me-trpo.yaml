@@ -1,0 +1,14 @@
+# ME-TRPO's defaults, with rollouts from resets alone: a cheetah that fell on its back is no place to start.
+apiVersion: rlsweep.io/v1alpha1
+kind: Sweep
+metadata: {name: cheetah-me-trpo}
+spec:
+  parameters:
+    algorithm: me-trpo
+    env: HalfCheetah-v5
+    max_episode_steps: 200
+    precision: bfloat16
+    num_envs: 10
+    imagined_starts: resets
+  seeds: [1, 2, 3]
+  steps: 4e4

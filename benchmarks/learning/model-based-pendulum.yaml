@@ -1,0 +1,20 @@
+# The model-based algorithms on a small task, with small models.
+apiVersion: rlsweep.io/v1alpha1
+kind: Sweep
+metadata: {name: model-based-pendulum}
+spec:
+  parameters:
+    env: Pendulum-v1
+    num_envs: 5
+    warmup_steps: 1000
+    rollout_steps: 1000
+    model_hidden_sizes: [64, 64]
+    model_epochs: 15
+    eval_every: 1e4
+    eval_episodes: 30
+  cases:
+    - {name: mpc, parameters: {algorithm: mpc, candidates: 150}}
+    - {name: me-trpo, parameters: {algorithm: me-trpo}}
+    - {name: mb-mpo, parameters: {algorithm: mb-mpo}}
+  seeds: [1, 2, 3]
+  steps: 1e4
