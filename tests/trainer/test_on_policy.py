@@ -15,7 +15,7 @@ from rlsweep_trainer.settings import resolve
 from rlsweep_trainer.settings.trpo import TrustRegionSettings
 from rlsweep_trainer.trust_region import conjugate_gradients, trust_region_step
 from tests.support.legs import Leg, train
-from tests.trainer.toy_envs import TOY
+from tests.trainer.toy_envs import RECALL, TOY
 
 
 def begun(**parameters):
@@ -43,6 +43,11 @@ def test_a_rollout_in_episodes_holds_whole_ones_in_multiples_of_the_copies():
     leg = train(Leg({"algorithm": "trpo", "env": "CartPole-v1", "rollout_episodes": 3, "num_envs": 2}, until=1))
     [row] = leg.rows
     assert (row["episodes"], row["step"]) == (4, 4 * row["episode_length"])
+
+
+def test_the_estimate_of_memory_counts_an_episode_for_each_copy():
+    parameters = {"algorithm": "vpg", "env": "CartPole-v1", "num_envs": 64}
+    assert len({resolve(parameters | {"rollout_episodes": count}).memory() for count in (1, 64)}) == 1
 
 
 def test_vpg_moves_each_weight_along_the_policy_gradient():
@@ -100,6 +105,13 @@ def test_impalas_actors_are_so_many_updates_behind(lag):
     assert (metrics["policy_lag"], metrics["log_ratio"] > 1e-4) == (lag, lag > 0)
 
 
+def test_impalas_actors_lag_from_the_start_under_a_donor(tmp_path):
+    parameters = {"algorithm": "impala", "env": "CartPole-v1", "rollout_steps": 16}
+    donor = train(Leg(parameters, until=32))
+    heir = train(Leg(parameters, until=32, donor=donor.write(tmp_path)))
+    assert [row["policy_lag"] for row in donor.rows + heir.rows] == [0, 1, 1, 1]
+
+
 def quadratics():
     """Two rows, each with a positive definite matrix and a vector."""
     generator = torch.Generator().manual_seed(0)
@@ -154,6 +166,11 @@ def test_the_linear_baseline_fits_what_its_features_span():
     np.testing.assert_allclose(baseline.predict(inputs, times), returns, atol=1e-3)
 
 
+def test_the_linear_baseline_stays_bounded_on_short_stretches_of_long_episodes():
+    parameters = {"algorithm": "impala", "env": "Pendulum-v1", "max_episode_steps": 1000, "value_function": "linear"}
+    assert max(row["value_loss"] for row in train(Leg(parameters, until=8192)).rows) < 10
+
+
 def test_the_gaussian_value_function_learns_the_mean_and_the_spread():
     rng, network = np.random.default_rng(0), value_network(Perceptron((2, 2), "tanh"), "gaussian")
     inputs = rng.normal(size=(2048, 2)).astype(np.float32)
@@ -177,6 +194,13 @@ def test_the_lstm_learns_from_the_very_outputs_that_it_acted_on():
     np.testing.assert_allclose(table["old_outputs"], acted, atol=1e-6)
     np.testing.assert_allclose(outputs[0, :, :24].T, acted, atol=1e-6)
     assert np.abs(acted).max() > 1e-3
+
+
+def test_the_lstm_learns_what_only_memory_can():
+    """Guessing earns 0, and remembering 1."""
+    parameters = {"algorithm": "vpg", "env": RECALL, "lstm_size": 32, "hidden_sizes": [], "lr": 0.01, "num_envs": 16}
+    leg = train(Leg(parameters | {"rollout_steps": 128, "eval_every": 10**6}, until=4096))
+    assert leg.rows[-1]["eval_return"] == 1
 
 
 LEARNERS = {

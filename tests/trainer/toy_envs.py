@@ -89,6 +89,21 @@ class Shaped(Echo):
         return self.ask(), action / 3, False, False, {}
 
 
+class Recall(gymnasium.Env):
+    """Shows −1 or 1 once, and pays at the third step for naming it."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (1,)), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.cue = 0, self.np_random.choice([-1, 1])
+        return np.float32([self.cue]), {}
+
+    def step(self, action):
+        self.time += 1
+        return np.float32([0]), self.cue * (2 * action - 1) * (self.time == 3), self.time == 3, False, {}
+
+
 class Bonus(gymnasium.RewardWrapper):
     def __init__(self, env, amount=1):
         super().__init__(env)
@@ -118,5 +133,6 @@ _FIRST_SEEDS = {}
 gymnasium.register("Toy-v0", Toy, max_episode_steps=10)
 gymnasium.register("Echo-v0", Echo, max_episode_steps=10)
 gymnasium.register("Shaped-v0", Shaped, max_episode_steps=10)
+gymnasium.register("Recall-v0", Recall)
 
-TOY, ECHO, SHAPED = (f"{__name__}:{name}-v0" for name in ("Toy", "Echo", "Shaped"))
+TOY, ECHO, SHAPED, RECALL = (f"{__name__}:{name}-v0" for name in ("Toy", "Echo", "Shaped", "Recall"))

@@ -40,20 +40,28 @@ def fit_linear(features: Tensor, returns: Tensor, real: Tensor | None = None) ->
 
 
 class LinearBaseline:
-    """It predicts with its fit to the previous rollout, and 0 before the first."""
+    """It predicts with its fit to the previous rollout, and 0 before the first.
+
+    Predictions stay within the returns that it was fitted to. Fitted to a short stretch of an episode, the cubic in
+    time is wild beyond it, and bootstrapping would feed that into the next fit until it overflowed.
+    """
 
     def __init__(self, coefficients: Array) -> None:
-        self.coefficients = coefficients
+        self.coefficients, self.range = coefficients, np.zeros(2)
 
     @classmethod
     def empty(cls, observation_size: int) -> "LinearBaseline":
         return cls(np.zeros(2 * observation_size + 4))
 
+    def arrays(self) -> Arrays:
+        return {"baseline": self.coefficients, "baseline_range": self.range}
+
     def predict(self, inputs: Array, times: Array) -> Array:
-        return (torch.tensor(self.coefficients) @ self._features(inputs, times)[0]).numpy()
+        return (torch.tensor(self.coefficients) @ self._features(inputs, times)[0]).clamp(*self.range).numpy()
 
     def fit(self, inputs: Array, times: Array, returns: Array) -> None:
         self.coefficients[:] = fit_linear(self._features(inputs, times), torch.tensor(returns)[None, None]).numpy()
+        self.range[:] = returns.min(), returns.max()
 
     @staticmethod
     def _features(inputs: Array, times: Array) -> Tensor:

@@ -68,7 +68,7 @@ class OnPolicyTrial(ActingTrial[S]):
         return {
             **self.policy.arrays("policy"),
             **(self.value.arrays("value") if self.value else {}),
-            **({"baseline": self.linear.coefficients} if self.linear else {}),
+            **(self.linear.arrays() if self.linear else {}),
             "observation_moments": self.observation_moments.state,
             "return_moments": self.return_moments.state,
         }

@@ -44,7 +44,9 @@ class IMPALA(PolicyGradient[IMPALASettings]):
     def learn(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
         metrics = super().learn(due, device)
         for trial, row in metrics.items():
-            row |= {"policy_lag": min(trial.iterations, trial.settings.policy_lag), "log_ratio": trial._mismatch}
+            # Adam's clock also counts the updates of a donor, whose actors' weights came along.
+            lag = min(trial.policy.clock.item() - 1, trial.settings.policy_lag)
+            row |= {"policy_lag": lag, "log_ratio": trial._mismatch}
             trial.published[:] = np.vstack([trial.published[1:], trial.policy.weights])
         return metrics
 

@@ -48,7 +48,8 @@ class OnPolicySettings(PolicySettings):
         """The most steps that a rollout is expected to hold."""
         known = ENVIRONMENTS.get(self.env)
         cap = self.max_episode_steps or (known and known.episode_cap) or 1000
-        return self.rollout_episodes * cap if self.rollout_episodes else self.rollout_steps
+        each = -(-(self.rollout_episodes or self.rollout_steps) // self.num_envs)
+        return each * self.num_envs * (cap if self.rollout_episodes else 1)
 
 
 class GradientSettings(OnPolicySettings):
