@@ -118,6 +118,7 @@ FAILURES = {
     ),
     "no such module": ({"env": "absent:Thing-v0"}, "No module named 'absent'"),
     "no such argument": ({"env_kwargs.gg": 1}, "with env_kwargs {'gg': 1}: TypeError"),
+    "no such argument in evaluation": ({"eval_env_kwargs.gg": 1, "eval_every": 1000}, "eval_env_kwargs {'gg'"),
     "bad wrapper": ({"wrappers": ["FrameStackObservation"]}, "the wrapper FrameStackObservation cannot wrap"),
     "bad setting": ({"gamma": 1.2}, "gamma: must be at least 0 and at most 1"),
 }
@@ -125,7 +126,7 @@ FAILURES = {
 
 @pytest.mark.parametrize(("change", "reason"), FAILURES.values(), ids=FAILURES)
 def test_a_failure_names_its_cause(change, reason):
-    leg = train(Leg(SMALL | change, until=64))
+    leg = train(Leg(SMALL | change, until=64, budget=1000))
     assert leg.outcome == "failed"
     assert reason in leg.reason
 

@@ -72,6 +72,8 @@ def _start(leg: Assignment, closing: ExitStack) -> Trial[Any] | None:
         settings = resolve(leg.parameters)
         trial = trial_class(settings)(settings, leg.seed)
         closing.callback(_close, trial)
+        if isinstance(trial, EnvTrial):
+            trial.check_evaluation()
         own = Snapshot.read(leg.snapshot) if leg.snapshot else None
         if teacher := Snapshot.read(leg.donor) if leg.donor else own:
             teacher.teach(trial)

@@ -143,8 +143,16 @@ class EnvTrial(Trial[E]):
             for index, env in enumerate(envs):
                 yield env.take_ended()[-1], played.observations[: played.lengths[index] + 1, index]
 
+    def check_evaluation(self) -> None:
+        """Raise now what wrong `eval_env_kwargs` would raise at the first evaluation, which may be hours away."""
+        if self.settings.eval_env_kwargs:
+            self._eval_env().close()
+
     def _eval_env(self) -> Episodes:
-        made = Episodes(self.settings.for_evaluation(), 0, finite=True)
+        try:
+            made = Episodes(self.settings.for_evaluation(), 0, finite=True)
+        except SweepError as error:
+            raise SweepError(f"with eval_env_kwargs {self.settings.eval_env_kwargs}, {error}") from error.__cause__
         spaces_there = made.env.observation_space.shape, made.env.action_space
         if spaces_there != ((self.observation_size,), self.action_space):
             made.close()
