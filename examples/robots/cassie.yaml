@@ -14,6 +14,10 @@ spec:
     hidden_sizes: [64, 64]
     max_kl: 0.02
     gamma: 0.99
+    gae_lambda: 1
+    value_function: linear
+    cg_damping: 1e-5
+    fisher_stride: 1
     rollout_steps: 50000
     num_envs: 20
   seeds: [1, 2, 3]

@@ -12,7 +12,7 @@ from gymnasium.spaces import Box
 from gymnasium.utils import EzPickle
 
 from rlsweep_trainer.arrays import Array
-from rlsweep_trainer.envs.arguments import number
+from rlsweep_trainer.envs.arguments import flag, number
 from rlsweep_trainer.envs.making import Transition
 
 PHYSICS_STEPS = 20
@@ -40,8 +40,7 @@ class Cassie(MujocoEnv, EzPickle):
         **rendering: Any,
     ) -> None:
         EzPickle.__init__(self, fixed_gains, ctrl_cost_coef, stability_cost_coef, alive_bonus, **rendering)
-        if not isinstance(fixed_gains, bool):
-            raise ValueError(f"fixed_gains must be true or false, not {fixed_gains!r}")
+        size = 30 if flag("fixed_gains", fixed_gains) else 50
         self._ctrl_cost_coef = number("ctrl_cost_coef", ctrl_cost_coef, lowest=0)
         self._stability_cost_coef = number("stability_cost_coef", stability_cost_coef, lowest=0)
         self._alive_bonus = number("alive_bonus", alive_bonus)
@@ -49,7 +48,7 @@ class Cassie(MujocoEnv, EzPickle):
         observed = Box(-np.inf, np.inf, (66,), np.float64)
         rendering.setdefault("default_camera_config", CAMERA)
         super().__init__(scene(), PHYSICS_STEPS, observed, **rendering)
-        self.action_space = Box(-1, 1, (30 if fixed_gains else 50,))
+        self.action_space = Box(-1, 1, (size,))
         self.init_qpos = self.model.key("home").qpos.copy()
         joints = self.model.actuator_trnid[:, 0]
         self._home = self.init_qpos[self.model.jnt_qposadr[joints]]
