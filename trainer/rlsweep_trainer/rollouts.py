@@ -46,7 +46,8 @@ class Rollout:
         samples = np.concatenate([played.samples[span] for played, span in spans])
         lasts = [played.observations[played.lengths[index], index] for played, index in episodes]
         observations = np.concatenate([*(played.observations[span] for played, span in spans), lasts[-1][None, None]])
-        rollout = cls(observations, samples, rewards, *np.zeros((2, len(rewards), 1), bool), filled=len(rewards))
+        terminated, ended = np.zeros((2, len(rewards), 1), bool)
+        rollout = cls(observations, samples, rewards, terminated, ended, filled=len(rewards))
         ends = np.cumsum([played.lengths[index] for played, index in episodes]).tolist()
         for (played, index), last, end in zip(episodes, lasts, ends, strict=True):
             if index not in played.errors:

@@ -129,7 +129,8 @@ class RecurrentVPG(PolicyGradient[VPGSettings]):
     def forward(cls, trials: Sequence[Self], weights: Tensor, batch: WholeBatch) -> tuple[Tensor, Tensor | float]:
         state = torch.from_numpy(np.stack([trial._first_memory for trial in trials], 1)).to(weights.device)
         inputs, goes_on = (
-            batch[name][..., : batch.count].mT.unflatten(1, (-1, state.shape[2])) for name in ("inputs", "goes_on")
+            torch.unflatten(batch[name][..., : batch.count].mT, 1, (-1, state.shape[2]))
+            for name in ("inputs", "goes_on")
         )
         outputs = trials[0].recurrent(weights, inputs, state, goes_on)
         coefs = [trial.settings.value_coef * (trial.settings.value_function == "mlp") for trial in trials]

@@ -66,6 +66,6 @@ def record(work: Callable[[], None], device: torch.device) -> Callable[[], None]
     # torch's random state is touched by each recording, and refuses if an earlier one was made in another mode.
     with torch.inference_mode(), torch.cuda.device(device):
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=torch.cuda.Stream(device)):
+        with torch.cuda.graph(graph, stream=torch.cuda.Stream(device)):  # type: ignore[no-untyped-call]
             work()
     return graph.replay

@@ -36,8 +36,9 @@ class Recurrent:
         inputs, width = self.inputs + 1, self.width
         block = flat[:, self.top.size :].reshape(len(flat), inputs + width + 4, 4 * width)
         gains, cell = block[:, inputs + width : -1], block[:, -1:]
-        weights = block[:, :inputs], block[:, inputs : inputs + width]
-        return *weights, gains[:, :1], gains[:, 1:2], gains[:, 2:], cell[..., :width], cell[..., width : 2 * width]
+        on_input, on_state = block[:, :inputs], block[:, inputs : inputs + width]
+        cell_gain, cell_bias = cell[..., :width], cell[..., width : 2 * width]
+        return on_input, on_state, gains[:, :1], gains[:, 1:2], gains[:, 2:], cell_gain, cell_bias
 
     def initial(self, rng: np.random.Generator) -> Array:
         top = self.top.initial(rng, output_gain=0.01)
