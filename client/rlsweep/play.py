@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -39,7 +40,7 @@ def load_policy(
             "`rlsweep download` fetches the files."
         )
     with tempfile.TemporaryDirectory() as scratch:
-        stored.restore(stored.trial(trial or run.best_trial()), Path(scratch), snapshot)
+        stored.restore(stored.trial(trial or run.best_trial()), Path(scratch), snapshot, experience=False)
         return _read(Path(scratch))
 
 
@@ -54,7 +55,7 @@ def _read(folder: Path) -> "Policy":
 @dataclass
 class Episode:
     seed: int
-    observations: list[Any]
+    observations: list[Any] = field(default_factory=list)
     """One more than there are actions."""
     actions: list[Any] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
@@ -63,9 +64,14 @@ class Episode:
     terminated: bool = False
     success: bool | None = None
     """What the environment said at the last step, if it says."""
+    role: dict[str, int | str] = field(default_factory=dict)
+    """The `skill` or the `task` that it was told to play."""
+    touch: list[Any] = field(default_factory=list)
+    """The touch sensors' readings after each step, if they were asked for."""
 
     def summary(self) -> dict[str, Any]:
         return {
+            **self.role,
             "seed": self.seed,
             "steps": len(self.rewards),
             "return": sum(self.rewards),
@@ -83,23 +89,53 @@ def play(
     max_steps: int | None = None,
     window: bool = False,
     record: Path | None = None,
+    skills: Sequence[int] | None = (),
+    tasks: Sequence[str] | None = (),
+    touch: bool = False,
 ) -> Iterator[Episode]:
-    """Episode n depends only on `seed + n`. `record` is an MP4 file for them all, or a folder for one each."""
+    """Episode n depends only on `seed + n`. `record` is an MP4 file for them all, or a folder for one each.
+
+    Each seed is played once for each of `skills` and `tasks`. None stands for all that there are.
+    """
     from rlsweep.rendering import screen
+    from rlsweep.touch import Touch
     from rlsweep_trainer.envs.episodes import UNCAPPED_STEPS
 
-    with screen(window, record) as view, closing(policy.make_env(view.mode)) as env:
-        cap = max_steps or (env.spec and env.spec.max_episode_steps) or UNCAPPED_STEPS
-        for each in range(seed, seed + episodes):
-            with view.episode(env, each) as show:
-                episode = _run(policy.exploring(each) if explore else policy, env, each, cap, show)
+    with screen(window, record) as view, closing(policy.make_env(view.mode)) as made:
+        env = Touch(made) if touch else made
+        cap = max_steps or (made.spec and made.spec.max_episode_steps) or UNCAPPED_STEPS
+        roles = _roles(policy, env, skills, tasks)
+        for each, (role, player) in product(range(seed, seed + episodes), roles):
+            name = "-".join([str(each), *(f"{kind}-{which}" for kind, which in role.items())])
+            with view.episode(env, name) as show:
+                episode = _run(player.exploring(each) if explore else player, env, Episode(each, role=role), cap, show)
+            if isinstance(env, Touch):
+                episode.touch = env.readings
             yield episode
 
 
-def _run(policy: "Policy", env: "Env", seed: int, cap: int, show: Callable[[], None]) -> Episode:
-    observation, _ = env.reset(seed=seed)
+def _roles(
+    policy: "Policy", env: "Env", skills: Sequence[int] | None, tasks: Sequence[str] | None
+) -> list[tuple[dict[str, int | str], "Policy"]]:
+    """Each with the policy that plays it."""
+    known = list(env.get_wrapper_attr("goal_slices")) if env.has_wrapper_attr("goal_slices") else []
+    for task in tasks or ():
+        if task not in known:
+            raise InvalidInput(f"{policy.settings.env} has no task {task!r}. It has: {', '.join(known) or 'none'}.")
+    if skills and not policy.skills:
+        raise InvalidInput(f"A policy of {policy.settings.algorithm} has no skills.")
+    if skills is None:
+        skills = range(policy.skills) if policy.skills > 1 else ()
+    players: list[tuple[dict[str, int | str], Policy]] = [({"skill": n}, policy.varied(skill=n)) for n in skills]
+    by_task = [{"task": task} for task in (known if tasks is None else tasks)]
+    return [(role | task, player) for role, player in players or [({}, policy)] for task in by_task or [{}]]
+
+
+def _run(policy: "Policy", env: "Env", episode: Episode, cap: int, show: Callable[[], None]) -> Episode:
+    options = {"task": episode.role["task"]} if "task" in episode.role else None
+    observation, _ = env.reset(seed=episode.seed, options=options)
     policy.reset()
-    episode = Episode(seed, [np.array(observation)])
+    episode.observations.append(np.array(observation))
     show()
     for _ in range(cap):
         action = policy(observation)
@@ -129,6 +165,11 @@ def save_trajectories(episodes: Sequence[Episode], path: Path) -> None:
     last = np.zeros(sum(lengths), bool)
     last[np.cumsum(lengths) - 1] = True
     terminal = np.repeat([episode.terminated for episode in episodes], lengths)
+    extras: dict[str, Any] = {
+        f"{kind}s": np.repeat([episode.role[kind] for episode in episodes], lengths) for kind in episodes[0].role
+    }
+    if episodes[0].touch:
+        extras["touch"] = np.concatenate([episode.touch for episode in episodes])
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         np.savez_compressed(
@@ -140,4 +181,5 @@ def save_trajectories(episodes: Sequence[Episode], path: Path) -> None:
             next_observations=np.concatenate([episode.observations[1:] for episode in episodes]),
             terminated=last & terminal,
             truncated=last & ~terminal,
+            **extras,
         )

@@ -28,7 +28,7 @@ class View:
         self._shared: Callable[[], None] | None = None
 
     @contextmanager
-    def episode(self, env: "Env", seed: int) -> Iterator[Callable[[], None]]:
+    def episode(self, env: "Env", name: str) -> Iterator[Callable[[], None]]:
         """Gives what to call after the reset and after each step."""
         if self.mode and self.mode not in env.metadata.get("render_modes", ()):
             raise InvalidInput(f"The environment has no render mode {self.mode!r}.")
@@ -42,7 +42,7 @@ class View:
             self._shared = self._shared or self._cleanup.enter_context(_filming(env, self._record))
             yield self._shared
         else:
-            with _filming(env, self._record / f"episode-{seed}.mp4") as shoot:
+            with _filming(env, self._record / f"episode-{name}.mp4") as shoot:
                 yield shoot
 
 

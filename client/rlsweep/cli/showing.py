@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -90,6 +90,17 @@ def play(
     trajectories: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save every step to this .npz file.")
     ] = None,
+    target: Annotated[bool, typer.Option("--target", help="Act with the target actor.")] = False,
+    zero_goal: Annotated[bool, typer.Option("--zero-goal", help="Show the policy a goal of zeros.")] = False,
+    skill: Annotated[
+        list[int] | None, typer.Option(min=0, metavar="N", help="A skill to play. By default, each in turn.")
+    ] = None,
+    task: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A task to play. By default, each in turn.")
+    ] = None,
+    touch: Annotated[
+        bool, typer.Option("--touch", help="Chart touch sensors in the recording, and save them with trajectories.")
+    ] = False,
     output: Output = Format.TABLE,
     namespace: Namespace = None,
     context: Context = None,
@@ -102,15 +113,28 @@ def play(
         raise InvalidInput(
             f"Trajectories are NumPy arrays, so the file's name must end in .npz, unlike {trajectories}."
         )
+    if touch and not (record or trajectories):
+        raise InvalidInput("Touch readings go into a recording or into trajectories: add --record or --trajectories.")
     run = rlsweep.open(sweep, namespace=namespace, context=context)
     name = run.stored.trial(trial or run.best_trial()).id
-    policy = playing.load_policy(run, name, snapshot=snapshot)
+    policy = playing.load_policy(run, name, snapshot=snapshot).varied(target=target, zero_goal=zero_goal)
     say(f"Trial {name} on {policy.settings.env}, after {text.counted(policy.steps, 'step')}.")
     # As in a run, an environment of the user's own is imported from the current folder.
     sys.path.append(str(Path.cwd()))
     episodes = episodes or (1 if record else 5)
     played = list(
-        playing.play(policy, episodes, seed=seed, explore=explore, max_steps=max_steps, window=window, record=record)
+        playing.play(
+            policy,
+            episodes,
+            seed=seed,
+            explore=explore,
+            max_steps=max_steps,
+            window=window,
+            record=record,
+            skills=skill or None,
+            tasks=task or None,
+            touch=touch,
+        )
     )
     if trajectories:
         playing.save_trajectories(played, trajectories)
@@ -125,9 +149,12 @@ def _episodes(records: "Records", width: int) -> Iterator[str]:
 
     from rlsweep.display.table import Column, lines
 
-    found = {key: [record[key] for record in records] for key in ("seed", "steps", "return", "success", "value")}
+    keys = "skill", "task", "seed", "steps", "return", "success", "value"
+    found: dict[str, Any] = {key: [record.get(key) for record in records] for key in keys}
     found = {key: values for key, values in found.items() if None not in values}
-    cells = {key: [text.parameter(x) if key == "success" else text.number(x) for x in found[key]] for key in found}
+    cells = {
+        key: [text.parameter(x) if key in ("task", "success") else text.number(x) for x in found[key]] for key in found
+    }
     yield from lines([Column(key.upper(), cells[key], right=True) for key in cells], width)
     yield ""
     returns = found["return"]

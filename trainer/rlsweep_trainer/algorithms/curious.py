@@ -10,7 +10,7 @@ from rlsweep_trainer.envs.episodes import summarize
 from rlsweep_trainer.envs.multitask import DISTRACTOR
 from rlsweep_trainer.envs.trajectories import play_out
 from rlsweep_trainer.goals.actor import GoalActor
-from rlsweep_trainer.goals.buffer import Episode, Transitions
+from rlsweep_trainer.goals.buffer import Episode, Hindsight, Transitions
 from rlsweep_trainer.goals.progress import Outcomes, progress, shares
 from rlsweep_trainer.goals.trial import GoalTrial
 from rlsweep_trainer.goals.view import Layout
@@ -93,18 +93,18 @@ class Curious(GoalTrial[CuriousSettings]):
         goal = self.outcomes.promising_goal(task, self.settings.queue_length, rng) if chooses else None
         return {"task": self.names[task]} | ({} if goal is None else {"goal": goal})
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, int]) -> Transitions:
+    def candidates(self, rng: np.random.Generator, shape: tuple[int, ...], hindsight: Hindsight) -> Transitions:
         """A task's buffer is the episodes in which its slice moved, whichever task they attempted."""
         if self.settings.structure == "flat":
-            return super().draw(rng, shape)
-        weights = np.where(self.task_masks @ self.buffer.moved.T > 0, 1, self.settings.still_weight)
+            return super().candidates(rng, shape, hindsight)
+        weights = self.task_masks @ self.buffer.moved.T > 0
         experts, filled = self.settings.structure == "task_experts", np.flatnonzero(weights.any(1))
         if experts or not len(filled):
             filled = np.array([self.expert])
         tasks, episodes = rng.choice(filled, shape, p=self.shares(filled)), np.empty(shape, np.int64)
         for task in filled:
             episodes[tasks == task] = self.buffer.pick(rng, (int(np.sum(tasks == task)),), weights[task])
-        drawn = self.buffer.draw(rng, episodes, self.hindsight)
+        drawn = self.buffer.draw(rng, episodes, hindsight)
         recoded = drawn.relabelled | experts
         drawn.set(self.layout.code, recoded, np.eye(len(self.names))[tasks[recoded]])
         return drawn

@@ -1,9 +1,8 @@
 """goalGAIL (Ding et al., 2019): HER with a reward for moving as an expert would, and the methods that it extends."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Self
 
 import numpy as np
 import torch
@@ -17,9 +16,8 @@ from rlsweep_trainer.goals.imitation import ImitatingTrial
 from rlsweep_trainer.goals.judges import Judge, Network
 from rlsweep_trainer.goals.pictures import Maze
 from rlsweep_trainer.goals.view import CLIP
-from rlsweep_trainer.nn.adam import column
 from rlsweep_trainer.normalizers import Moments
-from rlsweep_trainer.off_policy.learner import Batch, Learner, Tuning
+from rlsweep_trainer.off_policy.learner import Tuning
 from rlsweep_trainer.settings.goal_gail import GoalGAILSettings
 
 REWARDS: dict[str, Callable[[Array], Array]] = {
@@ -148,30 +146,11 @@ class GoalGAIL(ImitatingTrial):
             shares = (1 - (imitating := self.settings.gail_decay**self.decays), imitating)
         return replace(super().tuning(), critic_shares=shares)
 
-    @classmethod
-    def extra_loss(
-        cls, trials: Sequence[Self], learner: Learner, device: torch.device
-    ) -> Callable[[Batch, Tensor], Tensor] | None:
-        """Cloning: the squared distance from the expert's actions, as a mean over the whole minibatch."""
-        if not trials[0].settings.clones:
-            return None
-        weights = torch.from_numpy(np.stack([trial._cloning_weights() for trial in trials])).to(device)
-        filters = [trial.settings.bc_filter and trial.settings.mode == "her-bc" for trial in trials]
-        unfiltered = column(filters, device) == 0
-
-        def gradient(batch: Batch, actions: Tensor) -> Tensor:
-            counted = weights
-            if any(filters):
-                own, shown = (learner.target_values(batch.inputs, each)[0] for each in (actions, batch.actions))
-                counted = weights * ((shown > own) | unfiltered)
-            return 2 * counted[..., None] * (actions - batch.actions)
-
-        return gradient
-
-    def _cloning_weights(self) -> Array:
-        settings, weights = self.settings, np.zeros(self.settings.minibatch, np.float32)
-        decay = settings.bc_decay ** (self.decays + 1) if settings.mode == "her-bc" else 1
-        weights[-settings.expert_rows :] = settings.bc_weight * decay / len(weights)
+    def cloning(self, drawn: Transitions) -> Array:
+        settings, weights = self.settings, super().cloning(drawn)
+        if settings.mode in ("her-bc", "bc"):
+            decay = settings.bc_decay ** (self.decays + 1) if settings.mode == "her-bc" else 1
+            weights[:, -settings.expert_rows :] = settings.bc_weight * decay
         return weights
 
 

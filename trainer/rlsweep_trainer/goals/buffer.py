@@ -48,6 +48,10 @@ class Transitions:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return type(self)(*(np.concatenate(pair, axis=1) for pair in pairs))
 
+    def put(self, where: Array, others: Self) -> None:
+        for own, other in zip(vars(self).values(), vars(others).values(), strict=True):
+            own[where] = other
+
     def set(self, columns: slice, where: Array, values: Array) -> None:
         """Give some of the transitions another goal or code."""
         self.observations[where, columns] = self.following[where, columns] = values

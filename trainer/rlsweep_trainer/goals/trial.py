@@ -3,7 +3,7 @@
 The algorithms differ in what they `attempt`, which goals they `draw`, and the `rewards` that they give.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Self, TypeVar
@@ -23,7 +23,7 @@ from rlsweep_trainer.goals.actor import GoalActor, agent_prefix, design_of
 from rlsweep_trainer.goals.buffer import ARRIVED, FAILED, GOING, Episode, EpisodeBuffer, Hindsight, Transitions
 from rlsweep_trainer.goals.pictures import SuccessMaps
 from rlsweep_trainer.goals.view import Layout, View
-from rlsweep_trainer.nn.adam import without_denormals
+from rlsweep_trainer.nn.adam import column, without_denormals
 from rlsweep_trainer.normalizers import Moments
 from rlsweep_trainer.off_policy.agent import Agent
 from rlsweep_trainer.off_policy.learner import Batch, Learner, Tuning
@@ -32,18 +32,22 @@ from rlsweep_trainer.trial import EnvTrial, Metrics
 
 G = TypeVar("G", bound=GoalSettings)
 
+REDRAWS = 3
+
 
 class Lesson(NamedTuple):
-    """One trial's minibatches for one cycle: the parts of a `Batch`, each `[updates, ..., size, ...]`."""
+    """One trial's minibatches for one cycle: the parts of a `Batch` and one more, each `[updates, ..., size, ...]`."""
 
     inputs: Array
     actions: Array
     rewards: Array
     next_inputs: Array
     continues: Array
+    cloning: Array
+    """The weight in the actor's loss of each squared distance from the stored action."""
 
 
-TRIAL_AXES = 1, 1, 2, 1, 1
+TRIAL_AXES = 1, 1, 2, 1, 1, 1
 """Where each part is stacked. Rewards have an axis for the critics before it."""
 
 
@@ -153,7 +157,9 @@ class GoalTrial(EnvTrial[G]):
         rewards = np.stack(self.rewards(drawn, device), axis=1, dtype=np.float32)
         self._widen_ranges(rewards, drawn.terminal)
         continues = (~drawn.terminal).astype(np.float32)
-        return Lesson(self.view(drawn.observations), drawn.actions, rewards, self.view(drawn.following), continues)
+        inputs, next_inputs = self.view(drawn.observations), self.view(drawn.following)
+        cloning = self.cloning(drawn).astype(np.float32) if self.settings.clones else 0 * continues
+        return Lesson(inputs, drawn.actions, rewards, next_inputs, continues, cloning)
 
     def attempt(self, actor: GoalActor, rng: np.random.Generator) -> list[Episode]:
         """One episode in each copy of the environment."""
@@ -186,7 +192,23 @@ class GoalTrial(EnvTrial[G]):
         """Train any networks that give rewards."""
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, int]) -> Transitions:
-        return self.buffer.draw(rng, self.buffer.pick(rng, shape, self.episode_weights()), self.hindsight)
+        """Until an agent moves its object, nearly every goal of hindsight is reached before the step is taken.
+
+        Such steps teach only to keep away from the object, so most of them give way to others.
+        """
+        drawn = self.candidates(rng, shape, self.hindsight)
+        fresh, places = drawn, np.ones(shape, bool)
+        for _ in range(REDRAWS if drawn.relabelled.any() else 0):
+            idle = fresh.relabelled & (self.shortfalls(fresh.observations) <= 0)
+            places[places.copy()] = (idle & (rng.random(idle.shape) >= self.settings.still_weight)).ravel()
+            if not places.any():
+                break
+            fresh = self.candidates(rng, (int(places.sum()),), self.hindsight._replace(share=1))
+            drawn.put(places, fresh)
+        return drawn
+
+    def candidates(self, rng: np.random.Generator, shape: tuple[int, ...], hindsight: Hindsight) -> Transitions:
+        return self.buffer.draw(rng, self.buffer.pick(rng, shape, self.episode_weights()), hindsight)
 
     def episode_weights(self) -> Array:
         return np.where(self.buffer.moved.any(1), 1, self.settings.still_weight) * self.buffer.priorities
@@ -194,6 +216,11 @@ class GoalTrial(EnvTrial[G]):
     def rewards(self, drawn: Transitions, device: torch.device) -> list[Array]:
         """One array for each critic, or for twins together. It may mark more of the transitions as terminal."""
         return [self.task_rewards(drawn.following)]
+
+    def cloning(self, drawn: Transitions) -> Array:
+        """A step towards a goal that was reached later is a demonstration of sorts (Ghosh et al., 2021)."""
+        led_there = drawn.relabelled & (self.shortfalls(drawn.observations) > 0)
+        return self.settings.hindsight_cloning * led_there
 
     def task_rewards(self, observations: Array) -> Array:
         """The environment's, for arriving at these observations."""
@@ -235,18 +262,23 @@ class GoalTrial(EnvTrial[G]):
         agents, tunings = [trial.agent for trial in trials], [trial.tuning() for trial in trials]
         learner = Learner(agents, tunings, rngs, batch_size=size, updates=updates, device=device)
         parts = [np.stack(part, axis=axis) for axis, *part in zip(TRIAL_AXES, *lessons, strict=True)]
-        extra = cls.extra_loss(trials, learner, device)
-        for tensors in zip(*(torch.from_numpy(part).to(device) for part in parts), strict=True):
+        filters = [trial.settings.filters_cloning for trial in trials]
+        unfiltered = column(filters, device) == 0 if any(filters) else None
+        for *tensors, weights in zip(*(torch.from_numpy(part).to(device) for part in parts), strict=True):
             batch = Batch(*tensors)
             learner.update_critics(batch)
-            learner.update_actor(batch.inputs, partial(extra, batch) if extra else None)
+            cloning = partial(cloning_gradient, learner, batch, weights, unfiltered)
+            learner.update_actor(batch.inputs, cloning if trials[0].settings.clones else None)
         learner.update_targets()
         for trial, metrics in zip(trials, learner.write_back(), strict=True):
             trial.note(metrics)
 
-    @classmethod
-    def extra_loss(
-        cls, trials: Sequence[Self], learner: Learner, device: torch.device
-    ) -> Callable[[Batch, Tensor], Tensor] | None:
-        """From a batch and the actor's actions to the gradient by them of a further loss, if there is one."""
-        return None
+
+def cloning_gradient(
+    learner: Learner, batch: Batch, weights: Tensor, unfiltered: Tensor | None, actions: Tensor
+) -> Tensor:
+    """Of the mean over the whole minibatch. A filter passes only the actions that the critic prefers to the actor's."""
+    if unfiltered is not None:
+        own, shown = (learner.target_values(batch.inputs, each)[0] for each in (actions, batch.actions))
+        weights = weights * ((shown > own) | unfiltered)
+    return (actions - batch.actions).mul_(weights[..., None]).mul_(2 / weights.shape[1])

@@ -155,6 +155,7 @@ _ABSENT = {
             ("q_lr", "the critics' rate is value_lr"),
         )
     },
+    ("vae", "epochs"): "the budget counts epochs with spec.unit: iterations",
     ("ppo", "target_kl"): "epochs never stop early here; kl_coef with kl_target penalises the KL divergence instead",
     ("ppo", "num_minibatches"): "give their size instead: minibatch_size is rollout_steps divided by their number",
 }
@@ -177,6 +178,7 @@ class BuiltinChecker:
             shape=settings.shape(),
             objective=settings.objective(),
             memory=settings.memory(),
+            warmup=settings.warmup(),
         )
 
 

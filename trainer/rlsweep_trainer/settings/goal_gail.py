@@ -16,7 +16,10 @@ class GoalGAILSettings(GoalSettings):
     num_envs: int = redefault(GoalSettings, "num_envs", 1)
     hidden_sizes: Widths = redefault(GoalSettings, "hidden_sizes", (256, 256))
     noise_std: float = redefault(GoalSettings, "noise_std", 0.15)
-    action_l2: float = redefault(GoalSettings, "action_l2", 0.0)
+    action_l2: float = redefault(GoalSettings, "action_l2", 0.03)
+    gamma: float | None = Field(0.98, ge=0, lt=1)
+    """The discount."""
+    tau: float = redefault(GoalSettings, "tau", 0.3)
     goal_weight: float = Field(1.0, ge=0)
     """The reward for reaching the goal."""
     distance_weight: float = Field(0.0, ge=0)
@@ -57,7 +60,7 @@ class GoalGAILSettings(GoalSettings):
     """The widths of its hidden layers."""
     judge_lr: float = Field(1e-3, ge=0)
     """The learning rate of the networks that give rewards."""
-    gradient_penalty: float = Field(10.0, ge=0)
+    gradient_penalty: float = Field(1.0, ge=0)
     """The weight of the penalty that holds its slope near 1."""
     discriminator_updates: int = Field(20, ge=1, le=10_000)
     """Its updates each time, on `batch_size` steps of the expert and as many of the agent."""
@@ -133,7 +136,11 @@ class GoalGAILSettings(GoalSettings):
 
     @property
     def clones(self) -> bool:
-        return self.mode in ("her-bc", "bc")
+        return super().clones or self.mode in ("her-bc", "bc")
+
+    @property
+    def filters_cloning(self) -> bool:
+        return self.bc_filter and self.mode == "her-bc"
 
     @property
     def needs_demonstrations(self) -> bool:
@@ -161,7 +168,7 @@ class GoalGAILSettings(GoalSettings):
         return super().shape() | sizes | {"two_critics": self.critics == 2}
 
     def batch(self) -> str:
-        return f"{super().batch()} {self.minibatch} {self.clones}"
+        return f"{super().batch()} {self.minibatch}"
 
     def memory(self) -> int:
         demonstrated = (

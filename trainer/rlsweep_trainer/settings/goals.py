@@ -47,7 +47,9 @@ class GoalSettings(LearnerSettings):
     relative_goals: bool = True
     """Show the networks the way from the achieved goal to the desired one too."""
     still_weight: float = Field(0.1, ge=0, le=1)
-    """How often an episode is replayed whose achieved goal did not move, beside one whose did. 1 is uniform replay."""
+    """The weight in replay of [what teaches little](#replay), as nothing moved. At 1, replay is uniform."""
+    hindsight_cloning: float = Field(0.0, ge=0)
+    """The weight in the actor's loss of the squared distance from an action that led to its relabelled goal."""
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -81,6 +83,14 @@ class GoalSettings(LearnerSettings):
         return True
 
     @property
+    def clones(self) -> bool:
+        return self.hindsight_cloning > 0
+
+    @property
+    def filters_cloning(self) -> bool:
+        return False
+
+    @property
     def minibatch(self) -> int:
         return self.batch_size
 
@@ -91,7 +101,7 @@ class GoalSettings(LearnerSettings):
         return super().shape() | self.values_of("relative_goals")
 
     def batch(self) -> str:
-        return f"{super().batch()} {self.cycles} {self.updates} {self.critics}"
+        return f"{super().batch()} {self.cycles} {self.updates} {self.critics} {self.clones}"
 
     def memory(self) -> int:
         rows = self.buffer_size + 2 * CHUNK_ROWS + 10 * self.updates * self.minibatch
@@ -108,7 +118,6 @@ class HERSettings(GoalSettings):
 
 class CuriousSettings(GoalSettings):
     updates: int = redefault(GoalSettings, "updates", 100)
-    still_weight: float = redefault(GoalSettings, "still_weight", 0.0)
     structure: Literal["curious", "flat", "task_experts"] = "curious"
     """One agent that is told the task, one that pursues every task's goal at once, or an agent for each task."""
     task_selection: Literal["progress", "random"] = "progress"
