@@ -21,6 +21,11 @@ def idx(images):
     return struct.pack(">4I", 0x803, len(images), 28, 28) + images.tobytes()
 
 
+def npy(images):
+    np.save(buffer := io.BytesIO(), images)
+    return buffer.getvalue()
+
+
 def npz(**arrays):
     np.savez(buffer := io.BytesIO(), **arrays)
     return buffer.getvalue()
@@ -58,6 +63,7 @@ FOLDERS = {
 }
 FILES = {
     "idx": idx(IMAGES),
+    "npy": npy(IMAGES),
     "label last": gzip.compress(csv(IMAGES, 784)),
     "fractions": csv(IMAGES / 255, 0, form="%e"),
     "numbered columns": csv(IMAGES, 784, ",".join(map(str, range(785)))),
@@ -65,7 +71,10 @@ FILES = {
 }
 UNUSABLE = {
     "labels": (struct.pack(">2I", 0x801, 10) + bytes(10), "it holds labels"),
-    "cut short": (idx(IMAGES)[:-1], "cannot reshape"),
+    "cut short": (idx(IMAGES)[:-1], "it has 11,759 of the 11,760 pixels"),
+    "mnist.pkl.gz": (gzip.compress(b"\x80\x02N."), "it is a pickle"),
+    "parquet": (b"PAR1\x15\x00\x15\x98", "binary file of another kind"),
+    "npy cut short": (npy(IMAGES)[:-1], "EOF|read all data"),
     "gzip cut short": (gzip.compress(idx(IMAGES))[:-20], "ended before"),
     "zip cut short": (KERAS[:100], "not a zip file"),
     "empty": (b"", "it is empty"),

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import math
 import os
 import struct
 import urllib.request
@@ -82,17 +83,33 @@ def _read(path: Path) -> list[Array]:
     try:
         if content.startswith(b"\x1f\x8b"):
             content = gzip.decompress(content)
-        parse = _npz if content.startswith(b"PK") else _idx if content.startswith(b"\0\0") else _csv
-        return [_as_bytes(part) for part in parse(content)]
+        return [_as_bytes(part) for part in _parse(content)]
     except (ValueError, EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, struct.error) as error:
-        raise SweepError(f"{path} is no idx, npz or CSV file of {SIDE} × {SIDE} images: {error}") from None
+        raise SweepError(f"{path} is no idx, npy, npz or CSV file of {SIDE} × {SIDE} images: {error}") from None
+
+
+def _parse(content: bytes) -> list[Array]:
+    if content.startswith(b"\0\0"):
+        return _idx(content)
+    if content.startswith(b"PK"):
+        return _npz(content)
+    if content.startswith(np.lib.format.MAGIC_PREFIX):
+        return [np.load(io.BytesIO(content), allow_pickle=False)]
+    if content.startswith(b"\x80"):
+        raise ValueError("it is a pickle, which could run code; save its images with numpy.save")
+    if b"\0" in content[:1024]:
+        raise ValueError("it is a binary file of another kind; save its images with numpy.save")
+    return _csv(content)
 
 
 def _idx(content: bytes) -> list[Array]:
     kind, *shape = _IDX_HEADER.unpack_from(content)
     if kind != 0x803:
         raise ValueError("it holds labels" if kind == 0x801 else f"its idx type is {kind:#x}")
-    return [np.frombuffer(content, np.uint8, offset=_IDX_HEADER.size).reshape(shape)]
+    pixels = np.frombuffer(content, np.uint8, offset=_IDX_HEADER.size)
+    if len(pixels) != math.prod(shape):
+        raise ValueError(f"it has {len(pixels):,} of the {math.prod(shape):,} pixels that its header promises")
+    return [pixels.reshape(shape)]
 
 
 def _npz(content: bytes) -> list[Array]:
