@@ -124,14 +124,17 @@ class StoredSweep:
         last = chosen.step if chosen else math.inf
         return [record for record in reversed(trial.records) if record.snapshot and record.step <= last]
 
-    def restore(self, trial: Trial, folder: Path, which: Literal["final", "best"] = "final") -> Record:
+    def restore(
+        self, trial: Trial, folder: Path, which: Literal["final", "best"] = "final", *, experience: bool = True
+    ) -> Record:
         """Write a snapshot's files into a folder, and say which it was: a damaged one gives way to the one before."""
 
         def write(trial: Trial) -> Record:
             damage: SweepError = SweepError(f"Trial {trial.id} has saved no files.")
             for record in self.snapshots(trial, which):
+                wanted = record.snapshot if experience else blobs.without_experience(record.snapshot)
                 try:
-                    blobs.restore(self.store, record.snapshot or {}, folder)
+                    blobs.restore(self.store, wanted or {}, folder)
                 except Damaged as error:
                     damage = Damaged(f"Every snapshot of trial {trial.id} is damaged: {error}.")
                 else:

@@ -1,7 +1,7 @@
 """All that core knows of a trainer: a `Checker` for planning, and a `Runner` for the worker."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -11,6 +11,8 @@ Unit = Literal["steps", "iterations"]
 
 # A snapshot's files by relative name. A `Path` is handed over: the worker moves it away before `save` returns.
 Files = Mapping[str, bytes | Path]
+EXPERIENCE = ".npy"
+"""Ends the names of files that only resuming reads, such as a replay buffer's. A donor's are not even fetched."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,8 @@ class Profile:
     """The default objective."""
     memory: int = 0
     """Bytes that one more such trial adds to a worker. 0: unknown."""
+    warmup: Mapping[Unit, int] = field(default_factory=dict)
+    """How far a new trial goes, in each unit, before it learns anything."""
 
 
 class Checker(Protocol):

@@ -92,7 +92,7 @@ def test_training_reports_the_terms_and_resumes_exactly(tmp_path):
 def test_different_rewards_are_different_tasks(algorithm, coefficient):
     parameters = {"algorithm": algorithm, "env": CASSIE, "num_envs": {"grid": [1, 2]}}
     parameters[f"env_kwargs.{coefficient}"] = {"grid": [0, 0.5, 1]}
-    assert rewards_by_task(parse_spec({"parameters": parameters, "steps": 1})) == [1, 1, 1]
+    assert rewards_by_task(parse_spec({"parameters": parameters, "steps": 1e5})) == [1, 1, 1]
 
 
 def test_the_full_experiment_ranks_only_the_gains_against_each_other(pytestconfig):

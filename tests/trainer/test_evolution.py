@@ -181,13 +181,15 @@ def test_an_environments_error_or_nan_ends_only_its_own_trial(algorithm):
     [
         ({"algorithm": "es", "population_size": 7}, "population_size: must be even"),
         ({"algorithm": "es", "sigma_schedule": {"end": 0.5}}, "sigma_schedule: needs `to` above 0"),
+        ({"algorithm": "cem", "action_std": 0.1}, "action_std: needs sample_actions: true"),
+        ({"algorithm": "cma-es", "covariance": "full", "env": "Humanoid-v5"}, "covariance: cannot be full"),
         ({"algorithm": "cem", "popsize": 8}, "did you mean population_size?"),
         ({"algorithm": "cma-es", "covariance": "full", "hidden_sizes": [128, 128]}, "covariance: cannot be full"),
     ],
 )
 def test_refused(parameters, message):
     with pytest.raises(InvalidInput, match=message):
-        checker.check(parameters | {"env": "CartPole-v1"})
+        checker.check({"env": "CartPole-v1"} | parameters)
 
 
 def test_a_full_covariance_is_refused_where_the_observations_make_it_too_large():

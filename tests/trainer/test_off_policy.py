@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from rlsweep_core.errors import InvalidInput
+from rlsweep_core.spec.parsing import parse_spec
+from rlsweep_core.spec.space import expand
 from rlsweep_trainer.algorithms import trial_class
 from rlsweep_trainer.nn.layers import CPU
 from rlsweep_trainer.off_policy.acting import Noise
@@ -142,6 +144,30 @@ def test_it_learns_to_answer_and_what_answers_are_worth(parameters, tmp_path):
         assert policy.value([question], np.full_like(answer, 12)) == pytest.approx(-1, abs=0.3)
 
 
+def test_actions_without_bounds_are_refused():
+    leg = train(Leg(SMALL | {"wrappers": ["gymnasium.wrappers:ClipAction"]}, until=20))
+    assert leg.outcome == "failed"
+    assert "td3 squashes actions into their bounds" in leg.reason
+
+
+@pytest.mark.parametrize(
+    ("fields", "path", "idle"),
+    [
+        (lambda n: {"steps": n}, "spec.steps", 40),
+        (lambda n: {"steps": n, "unit": "iterations"}, "spec.steps", 2),
+        (lambda n: {"steps": 99, "cases": [{"name": "short", "steps": n}]}, "spec.cases[0].steps", 40),
+        (lambda n: {"steps": 99, "scheduler": {"asha": {"minSteps": n}}}, "spec.scheduler.asha.minSteps", 40),
+    ],
+)
+def test_no_trial_is_judged_before_it_has_learned(fields, path, idle):
+    parameters = SMALL | {"warmup_steps": 59}
+    assert [iterated(times, **parameters).agent.updates for times in (2, 3)] == [0, 1]
+    assert expand(parse_spec({"parameters": parameters} | fields(idle + 1)), checker).trials
+    with pytest.raises(InvalidInput) as raised:
+        expand(parse_spec({"parameters": parameters} | fields(idle)), checker)
+    assert f"{path}: must be above the warm-up's {idle} " in str(raised.value)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -149,7 +175,9 @@ def test_it_learns_to_answer_and_what_answers_are_worth(parameters, tmp_path):
         ({"polyak": 0.995}, "set tau, which is 1 − polyak"),
         ({"learning_starts": 100}, "did you mean warmup_steps?"),
         ({"precision": "float16"}, "must be 'float32' or 'bfloat16'"),
-        ({"noise_theta": 3, "noise_dt": 0.5}, "must be at most 1 / noise_dt (2)"),
+        ({"noise_theta": 0.3}, "needs noise: ornstein-uhlenbeck"),
+        ({"wrappers": ["ClipAction"]}, "ClipAction hides the bounds"),
+        (DRIFT | {"noise_theta": 3, "noise_dt": 0.5}, "must be at most 1 / noise_dt (2)"),
     ],
 )
 def test_refused(change, message):

@@ -1,8 +1,8 @@
 """The replay buffer: what it keeps, what it draws, and what saving it costs."""
 
 from collections import Counter
+from dataclasses import replace
 
-import gymnasium
 import numpy as np
 import pytest
 
@@ -11,7 +11,7 @@ from rlsweep_core.store import blobs
 from rlsweep_trainer.algorithms.ddpg import DDPG
 from rlsweep_trainer.off_policy.replay import Replay
 from rlsweep_trainer.settings import resolve
-from rlsweep_trainer.settings.off_policy import CHUNK_STEPS, STEP_SIZES
+from rlsweep_trainer.settings.off_policy import CHUNK_STEPS
 from rlsweep_trainer.snapshots import Snapshot
 from tests.support.saving import Saver
 
@@ -88,8 +88,11 @@ def test_a_full_chunk_is_stored_once_even_across_a_restart_and_read_once_in_a_le
     assert len(list(resumed.replay._folder.iterdir())) == 2
 
 
-@pytest.mark.filterwarnings("ignore:.*out of date")
-@pytest.mark.parametrize("name", STEP_SIZES)
-def test_the_sizes_for_estimating_memory_are_true(name):
-    env = gymnasium.make(name)
-    assert STEP_SIZES[name] == 2 * env.observation_space.shape[0] + env.action_space.shape[0] + 2
+def test_a_donors_buffer_is_not_fetched(tmp_path):
+    trial, saver = DDPG(resolve({"algorithm": "ddpg", "env": "Pendulum-v1", "hidden_sizes": []}), 1), Saver(tmp_path)
+    trial.envs[0].begin(0)
+    count_on(trial.replay, 5)
+    saver.save(trial)
+    saver.recorder.leg = replace(saver.recorder.leg, donor=saver.record.snapshot)
+    ticket = saver.recorder.fetch()
+    assert {path.name for path in ticket.donor.iterdir()} == saver.record.snapshot.keys() - {"replay-000000.npy"}

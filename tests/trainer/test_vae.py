@@ -118,6 +118,7 @@ def test_it_learns_to_use_its_code_and_draws_what_it_learned():
         ({"channels": 8}, "channels: needs architecture: conv"),
         ({"architecture": "conv", "hidden_sizes": [8]}, "hidden_sizes: needs architecture: dense"),
         ({"data": "s3://bucket/mnist.npz"}, "data: must be a path"),
+        ({"epochs": 5}, "spec.unit: iterations"),
         ({"z_dim": 8}, "did you mean latent_size?"),
     ],
 )

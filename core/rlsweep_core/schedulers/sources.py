@@ -53,7 +53,7 @@ def _source(sweep: StoredSweep, trial: Trial, record: Record) -> Source:
     """In a population the parameters change, so take those of the round that made the snapshot."""
     made_by = next(grant for grant in trial.grants if grant.until >= record.reached + (record.outcome != "finished"))
     parameters = made_by.parameters or sweep.state.variants[trial.variant].parameters
-    return Source(trial.id, trial.seed, parameters, record.snapshot or {})
+    return Source(trial.id, trial.seed, parameters, blobs.without_experience(record.snapshot))
 
 
 def described(sources: Sources, checker: Checker) -> list[space.Source]:

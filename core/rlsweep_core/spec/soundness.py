@@ -32,6 +32,17 @@ def check_shape(point: Point, before: Parameters | None, after: Parameters | Non
         raise InvalidInput(Problem(point.layer.path((name,)), message) for name in changed)
 
 
+def check_warmup(space: "Space", point: Point, profile: Profile) -> None:
+    """A score from before any learning says nothing about the parameters."""
+    spec, warmup = space.spec, profile.warmup.get(space.spec.unit, 0)
+    message = f"must be above the warm-up's {warmup:,} {spec.unit}, in which nothing is learned; or shorten the warm-up"
+    if point.budget <= warmup:
+        own = point.layer.index is not None and spec.cases[point.layer.index].steps
+        raise InvalidInput([Problem(("spec", *(("cases", point.layer.index or 0) if own else ()), "steps"), message)])
+    if spec.scheduler and spec.scheduler.asha and spec.scheduler.asha.min_steps <= warmup:
+        raise InvalidInput([Problem(("spec", "scheduler", "asha", "minSteps"), message)])
+
+
 def _differing(one: Parameters | None, other: Parameters | None) -> list[str]:
     if one is None or other is None or one == other:
         return []

@@ -186,6 +186,8 @@ class Space:
         profile = self.profile(point, values)
         if point.source:
             soundness.check_shape(point, self._sources[point.source][0].shape, profile.shape)
+        elif profile.warmup:
+            soundness.check_warmup(self, point, profile)
         self.objectives[profile.objective] = None
         number = sample if self.spec.population or self.spec.sampler.tpe else None
         identity = _JSON.encode([canonical(profile.parameters), point.budget, point.source, number])

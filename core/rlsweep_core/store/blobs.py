@@ -9,6 +9,7 @@ from pydantic import Field
 
 from rlsweep_core.errors import Damaged, NotFound
 from rlsweep_core.store.base import Store, checked
+from rlsweep_core.training import EXPERIENCE
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,11 @@ class Blob:
 
 Snapshot = dict[str, Blob]
 """Files by their relative name."""
+
+
+def without_experience(snapshot: Snapshot | None) -> Snapshot:
+    """For whoever wants only what a trial learned. The rest can run to gigabytes."""
+    return {name: blob for name, blob in (snapshot or {}).items() if not name.endswith(EXPERIENCE)}
 
 
 def describe(key: str, data: bytes | Path) -> Blob:

@@ -54,7 +54,7 @@ class Recorder:
             self.record(Save(outcome="damaged", message=f"The snapshot at step {self.step} was passed over: {error}."))
             return None
         try:
-            donor = self._restore(leg.donor, "donor")
+            donor = self._restore(blobs.without_experience(leg.donor), "donor")
         except Damaged as error:
             self.record(Save(outcome="failed", message=f"The snapshot to start from is damaged: {error}."))
             return None

@@ -115,6 +115,7 @@ class ContinuousHead:
         self._space = space
         low, high = space.low.astype(np.float64), space.high.astype(np.float64)
         bounded = (low > -_UNBOUNDED) & (high < _UNBOUNDED)
+        self.is_bounded = bool(bounded.all())
         low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
         self._middle, self._half = ((high + low) / 2).astype(space.dtype), ((high - low) / 2).astype(space.dtype)
         self._rescales = bool(self._middle.any() or (self._half != 1).any())

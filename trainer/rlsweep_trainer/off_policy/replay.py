@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rlsweep_core.errors import Damaged
-from rlsweep_core.training import Files
+from rlsweep_core.training import EXPERIENCE, Files
 from rlsweep_trainer.arrays import Array, Arrays
 
 
@@ -68,7 +68,7 @@ class Replay:
         return self._ring[first % len(self._ring) :][: min(self._chunk_rows, self.added - first)]
 
     def _file(self, number: int) -> str:
-        return f"{self._name}-{number:06d}.npy"
+        return f"{self._name}-{number:06d}{EXPERIENCE}"
 
     def files(self, scratch: Path) -> Files:
         """The worker takes away each file that it is handed. So full chunks stay here, and it is handed links."""

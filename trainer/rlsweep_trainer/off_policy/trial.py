@@ -8,11 +8,12 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import torch
 
+from rlsweep_core.errors import SweepError
 from rlsweep_core.training import Files
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.envs.batch import EnvBatch
 from rlsweep_trainer.nn.adam import without_denormals
-from rlsweep_trainer.nn.heads import head_for
+from rlsweep_trainer.nn.heads import ContinuousHead, head_for
 from rlsweep_trainer.off_policy.acting import Noise, OffPolicyActor, design_of
 from rlsweep_trainer.off_policy.agent import Agent, Design, HostPolicy
 from rlsweep_trainer.off_policy.learner import Batch, Learner, Tuning
@@ -42,14 +43,16 @@ class OffPolicyTrial(EnvTrial[S]):
 
     def __init__(self, settings: S, seed: int) -> None:
         super().__init__(settings, seed)
+        if isinstance(head := head_for(self.action_space), ContinuousHead) and not head.is_bounded:
+            raise SweepError(
+                f"{settings.algorithm} squashes actions into their bounds, and {settings.env}'s {self.action_space} "
+                "lacks some; give it a wrapper whose action space has them"
+            )
         self.design = design_of(settings, self.observation_size, self.action_space)
         self.agent = Agent(self.design, self.rng("weights"))
         self.replay = Replay(row_width(self.design), settings.buffer_size, CHUNK_STEPS)
         self.noise = np.zeros((settings.num_envs, self.design.actions), np.float32)
-        self.round_length = -(-settings.train_every // settings.num_envs)
-        """The steps of each copy of the environment."""
-        self.round_steps = self.round_length * settings.num_envs
-        self.rounds = -(-settings.rollout_steps // self.round_steps)
+        self.round_length, self.round_steps, self.rounds = settings.round_length, settings.round_steps, settings.rounds
 
     def learned(self) -> Arrays:
         return self.agent.arrays()
@@ -74,8 +77,7 @@ class OffPolicyTrial(EnvTrial[S]):
         """Trials go together if their warm-ups end, and their actors are due, at the same moments."""
         groups: dict[tuple[int, int], list[Self]] = {}
         for trial in trials:
-            missing = max(trial.settings.warmup_steps - trial.replay.added, 0)
-            warmup = min(-(-missing // trial.round_steps), trial.rounds)
+            warmup = min(trial.settings.warmup_rounds(trial.replay.added), trial.rounds)
             groups.setdefault((warmup, trial.agent.updates % trial.settings.actor_delay), []).append(trial)
         ended = {}
         for (warmup, _), group in groups.items():

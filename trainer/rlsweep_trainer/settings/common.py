@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from rlsweep_core.training import Goal, Parameters
+from rlsweep_core.training import Goal, Parameters, Unit
 from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, NO_IMAGES, check_env, check_wrapper
 
 VARIANCE_FLOOR = 1e-4
@@ -31,6 +31,12 @@ class Model(BaseModel):
         return ValidationError.from_exception_data(
             type(self).__name__, [{"type": "value_error", "loc": (name,), "input": None, "ctx": context}]
         )
+
+    def refuse_idle(self, *names: str, needs: str) -> None:
+        """These would have no effect, and a sweep over one of them would compare equals."""
+        for name in names:
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise self.refuse(name, f"needs {needs}")
 
 
 def redefault(model: type[BaseModel], name: str, default: Any) -> Any:
@@ -93,6 +99,10 @@ class Settings(Model):
     def memory(self) -> int:
         """A generous estimate of the bytes that one trial needs."""
         raise NotImplementedError
+
+    def warmup(self) -> dict[Unit, int]:
+        """The whole iterations that pass before a new trial learns anything, in each unit."""
+        return {}
 
     def values_of(self, *names: str) -> Parameters:
         """As a snapshot holds them."""

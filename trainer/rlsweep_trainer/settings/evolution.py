@@ -15,6 +15,7 @@ from rlsweep_trainer.settings.common import (
     redefault,
     scheduled,
 )
+from rlsweep_trainer.settings.sizes import exact_sizes, sizes_of
 
 FULL_BY_DEFAULT, FULL_AT_MOST = 500, 10_000
 """Weights, for CMA-ES's full covariance matrix."""
@@ -42,6 +43,12 @@ class EvolutionSettings(EnvSettings):
     sigma: float = Field(0.3, gt=0)
     """The standard deviation of each weight in the first generation."""
 
+    @model_validator(mode="after")
+    def _no_idle_noise(self) -> Self:
+        if not self.sample_actions:
+            self.refuse_idle("action_std", needs="sample_actions: true")
+        return self
+
     def objective(self) -> tuple[str, Goal]:
         return "eval_return", "maximize"
 
@@ -61,7 +68,7 @@ class EvolutionSettings(EnvSettings):
 
     def memory(self) -> int:
         environments = EnvSettings.memory(self.model_copy(update={"num_envs": self.copies}))
-        return environments + 96 * self.population_size * self.weight_count(400, 20)
+        return environments + 96 * self.population_size * self.weight_count(*sizes_of(self))
 
 
 class CEMSettings(EvolutionSettings):
@@ -109,7 +116,7 @@ class CMAESSettings(EvolutionSettings):
 
     @model_validator(mode="after")
     def _affordable(self) -> Self:
-        if problem := self.too_large(self.weight_count(1, 1)):
+        if problem := self.too_large(self.weight_count(*exact_sizes(self) or (1, 1))):
             raise self.refuse("covariance", problem)
         return self
 
@@ -125,5 +132,6 @@ class CMAESSettings(EvolutionSettings):
         return super().shape() | self.values_of("covariance")
 
     def memory(self) -> int:
-        weights = min(self.weight_count(32, 8), FULL_AT_MOST) if self.covariance == "full" else FULL_BY_DEFAULT
+        most = FULL_AT_MOST if self.covariance == "full" else FULL_BY_DEFAULT
+        weights = min(self.weight_count(*sizes_of(self)), most)
         return super().memory() + 80 * weights**2

@@ -4,27 +4,12 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rlsweep_core.training import Parameters
-from rlsweep_trainer.settings.common import EnvSettings, Schedule, Widths, redefault
+from rlsweep_core.training import Parameters, Unit
+from rlsweep_trainer.settings.common import EnvSettings, Schedule, Widths, name_and_arguments, redefault
+from rlsweep_trainer.settings.sizes import sizes_of
 
 CHUNK_STEPS = 1 << 15
 """The steps in each file of a saved replay buffer."""
-
-# The numbers in one stored step, for an estimate of memory. A test keeps it true.
-STEP_SIZES = {
-    "Pendulum-v1": 9,
-    "MountainCarContinuous-v0": 7,
-    "LunarLanderContinuous-v3": 20,
-    "Ant-v5": 220,
-    "HalfCheetah-v5": 42,
-    "Hopper-v5": 27,
-    "Humanoid-v4": 771,
-    "Humanoid-v5": 715,
-    "HumanoidStandup-v4": 771,
-    "HumanoidStandup-v5": 715,
-    "Swimmer-v5": 20,
-    "Walker2d-v5": 42,
-}
 
 
 class LearnerSettings(EnvSettings):
@@ -78,16 +63,45 @@ class OffPolicySettings(LearnerSettings):
     train_every: int = Field(1, ge=1, le=1_000_000)
     """Environment steps between rounds of updates, over all `num_envs` copies, and rounded up to a multiple of them."""
     updates_per_step: float = Field(1.0, gt=0, le=1000)
-    """The critics' updates for each environment step."""
+    """The critics' updates for each environment step. An iteration's are rounded up to a whole number."""
     actor_delay: int = Field(2, ge=1, le=1000)
     """The critics' updates for each update of the actor and of the target networks."""
+
+    @model_validator(mode="after")
+    def _bounds_show(self) -> Self:
+        if "ClipAction" in [name_and_arguments(wrapper)[0] for wrapper in self.wrappers]:
+            raise self.refuse("wrappers", f"ClipAction hides the bounds that {self.algorithm} acts within; remove it")
+        return self
+
+    @property
+    def round_length(self) -> int:
+        """The steps of each copy of the environment between two rounds of updates."""
+        return -(-self.train_every // self.num_envs)
+
+    @property
+    def round_steps(self) -> int:
+        return self.round_length * self.num_envs
+
+    @property
+    def rounds(self) -> int:
+        """In an iteration."""
+        return -(-self.rollout_steps // self.round_steps)
+
+    def warmup_rounds(self, steps: int = 0) -> int:
+        """Those that are left after so many steps."""
+        return -(-max(self.warmup_steps - steps, 0) // self.round_steps)
+
+    def warmup(self) -> dict[Unit, int]:
+        iterations = self.warmup_rounds() // self.rounds
+        return {"iterations": iterations, "steps": iterations * self.rounds * self.round_steps}
 
     def batch(self) -> str:
         return f"{super().batch()} {self.rollout_steps} {self.train_every} {self.updates_per_step} {self.actor_delay}"
 
     def memory(self) -> int:
         steps = self.buffer_size + 2 * CHUNK_STEPS + self.rollout_steps
-        return super().memory() + steps * 4 * STEP_SIZES.get(self.env, 64)
+        observations, actions = sizes_of(self)
+        return super().memory() + steps * 4 * (2 * observations + actions + 2)
 
 
 class DDPGSettings(OffPolicySettings):
@@ -104,6 +118,8 @@ class DDPGSettings(OffPolicySettings):
 
     @model_validator(mode="after")
     def _noise_settles(self) -> Self:
+        if self.noise == "gaussian":
+            self.refuse_idle("noise_theta", "noise_dt", needs="noise: ornstein-uhlenbeck")
         if self.noise_theta * self.noise_dt > 1:
             raise self.refuse("noise_theta", f"must be at most 1 / noise_dt ({1 / self.noise_dt:g})")
         return self

@@ -44,8 +44,7 @@ class VAESettings(Settings):
     @model_validator(mode="after")
     def _no_idle_size(self) -> Self:
         name, other = ("channels", "conv") if self.architecture == "dense" else ("hidden_sizes", "dense")
-        if getattr(self, name) != type(self).model_fields[name].default:
-            raise self.refuse(name, f"needs architecture: {other}")
+        self.refuse_idle(name, needs=f"architecture: {other}")
         return self
 
     def objective(self) -> tuple[str, Goal]:
