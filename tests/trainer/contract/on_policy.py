@@ -6,6 +6,8 @@ PPO = {"algorithm": "ppo", "minibatch_size": 16, "epochs": 2}
 VPG, TRPO, IMPALA = ({"algorithm": name, "value_minibatch_size": 20} for name in ("vpg", "trpo", "impala"))
 LSTM = VPG | {"lstm_size": 32, "hidden_sizes": [], "rollout_steps": 16, "max_episode_steps": 7}
 
+WIDE = {"hidden_sizes": [257, 130], "rollout_steps": 128, "minibatch_size": 128, "epochs": 3}
+
 STEPS = [{"gamma": 0.9, "rollout_steps": 32}, {"value_lr": 0.01, "gae_lambda": 0.5, "normalize_reward": False}]
 RATES = [*STEPS, {"lr": 0.01, "entropy_coef": 0.1, "max_grad_norm": 0}]
 EPISODES = [{"rollout_episodes": 5, "gamma": 0.9}, {"rollout_episodes": 1, "lr": 0.01}]
@@ -13,6 +15,7 @@ REGIONS = [*STEPS, {"max_kl": 5, "cg_damping": 1e-5, "backtrack_ratio": 0.5, "va
 
 CASES = [
     Case("ppo", PPO | PENDULUM, RATES),
+    Case("ppo-wide", PPO | PENDULUM | WIDE, [{"gamma": 0.9}], iterations=2),
     Case("ppo-gaussian", PPO | CARTPOLE | {"value_function": "gaussian", "rollout_episodes": 3}, EPISODES),
     Case("vpg-reinforce", VPG | PENDULUM | {"value_function": "none", "rollout_episodes": 2}, EPISODES),
     Case("vpg-lstm", PENDULUM | LSTM, RATES),

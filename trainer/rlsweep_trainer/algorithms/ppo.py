@@ -13,6 +13,7 @@ from rlsweep_trainer.minibatches import Minibatches, in_turns, shuffle, stretche
 from rlsweep_trainer.nn.adam import Adam, column
 from rlsweep_trainer.nn.heads import Spread
 from rlsweep_trainer.nn.layers import Backprop
+from rlsweep_trainer.nn.wide import backprop
 from rlsweep_trainer.on_policy import Experience, OnPolicyTrial
 from rlsweep_trainer.rollouts import Rollout
 from rlsweep_trainer.settings.common import scheduled
@@ -172,7 +173,7 @@ def optimize(lessons: Sequence[Lesson], stretch: slice, device: torch.device) ->
         steps=len(batch),
         device=device,
     )
-    passes = Backprop(trials[0].network, adam.weights, batch.size)
+    passes = backprop(trials[0].network, adam.weights, batch.size)
     loss = Loss(lessons, batch, adam.weights, passes)
     policy_inputs, value_inputs = passes.inputs[: len(trials)], passes.inputs[len(trials) :]
 

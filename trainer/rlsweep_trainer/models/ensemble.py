@@ -10,7 +10,7 @@ from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.nn.adam import FusedAdam, Trainable, without_denormals
 from rlsweep_trainer.nn.bfloat16 import Bfloat16Backprop
 from rlsweep_trainer.nn.layers import Backprop, Perceptron
-from rlsweep_trainer.nn.wide import WideBackprop, is_wide
+from rlsweep_trainer.nn.wide import backprop
 from rlsweep_trainer.normalizers import Moments
 from rlsweep_trainer.settings.model_based import EnsembleSettings
 from rlsweep_trainer.trial import Metrics
@@ -57,8 +57,7 @@ class Ensemble:
     def passes(self, weights: Tensor, samples: int) -> Backprop:
         if self.settings.precision == "bfloat16":
             return Bfloat16Backprop(self.network, weights, samples)
-        kind = WideBackprop if is_wide(self.network, samples, weights.device) else Backprop
-        return kind(self.network, weights, samples)
+        return backprop(self.network, weights, samples)
 
     @torch.inference_mode()
     def error(self, table: Array, device: torch.device) -> float:

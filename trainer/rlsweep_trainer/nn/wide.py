@@ -20,6 +20,11 @@ def is_wide(network: Perceptron, samples: int, device: torch.device) -> bool:
     return largest >= _WORTHWHILE and device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
+def backprop(network: Perceptron, flat: Tensor, samples: int) -> Backprop:
+    """The faster kind of float32 passes."""
+    return (WideBackprop if is_wide(network, samples, flat.device) else Backprop)(network, flat, samples)
+
+
 class WideBackprop(Backprop):
     """Takes one row at a time through all its layers. Hidden activations are `[samples, features]` here."""
 
