@@ -9,7 +9,13 @@ spec:
     relabel: {grid: [future, none]}
     hidden_sizes: [128, 128, 128]
     precision: bfloat16
-    eval_every: 10000
-    eval_episodes: 50
+    num_envs: 8
+    batch_size: 512
+    gamma: 0.95
+    tau: 0.1
+    action_l2: 0.5
+    hindsight_cloning: 1
+    eval_every: 20000
+    eval_episodes: 40
   seeds: [1]
-  steps: 2e5
+  steps: 8e5

@@ -23,7 +23,8 @@ class Table:
 
     def __init__(self, rng: np.random.Generator) -> None:
         angle, distance = rng.uniform(0, math.tau), rng.uniform(0.25, 0.35)
-        self.hand, self.object = np.zeros(2), distance * np.array([math.cos(angle), math.sin(angle)])
+        self.object = rng.uniform(-0.05, 0.05, 2)
+        self.hand = self.object + distance * np.array([math.cos(angle), math.sin(angle)])
 
     def move(self, action: Array) -> None:
         moved = np.fmin(np.fmax(self.hand + STRIDE * np.fmin(np.fmax(action[:2], -1), 1), -1), 1)

@@ -27,6 +27,7 @@ from rlsweep_trainer.nn.adam import column, without_denormals
 from rlsweep_trainer.normalizers import Moments
 from rlsweep_trainer.off_policy.agent import Agent
 from rlsweep_trainer.off_policy.learner import Batch, Learner, Tuning
+from rlsweep_trainer.off_policy.trial import require_bounds
 from rlsweep_trainer.settings.goals import GoalSettings
 from rlsweep_trainer.trial import EnvTrial, Metrics
 
@@ -56,6 +57,7 @@ class GoalTrial(EnvTrial[G]):
 
     def __init__(self, settings: G, seed: int) -> None:
         super().__init__(settings, seed, whole_episodes=True)
+        require_bounds(settings, self.action_space)
         env = self.envs[0].env
         if not isinstance(env, GoalVector):
             raise SweepError(

@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
+from gymnasium import Space
 
 from rlsweep_core.errors import SweepError
 from rlsweep_core.training import Files
@@ -19,7 +20,7 @@ from rlsweep_trainer.off_policy.agent import Agent, Design, HostPolicy
 from rlsweep_trainer.off_policy.learner import Batch, Learner, Tuning
 from rlsweep_trainer.off_policy.replay import Replay
 from rlsweep_trainer.settings.common import scheduled
-from rlsweep_trainer.settings.off_policy import CHUNK_STEPS, OffPolicySettings
+from rlsweep_trainer.settings.off_policy import CHUNK_STEPS, LearnerSettings, OffPolicySettings
 from rlsweep_trainer.trial import EnvTrial, Metrics
 
 S = TypeVar("S", bound=OffPolicySettings)
@@ -36,6 +37,14 @@ def parts(rows: Rows, design: Design) -> tuple[Rows, Rows, Rows, Rows, Rows]:
     return rows[..., :action], rows[..., action:reward], rows[..., reward], rows[..., reward + 1 : -1], rows[..., -1]
 
 
+def require_bounds(settings: LearnerSettings, space: Space[Any]) -> None:
+    if isinstance(head := head_for(space), ContinuousHead) and not head.is_bounded:
+        raise SweepError(
+            f"{settings.algorithm} squashes actions into their bounds, and {settings.env}'s {space} "
+            "lacks some; give it a wrapper whose action space has them"
+        )
+
+
 class OffPolicyTrial(EnvTrial[S]):
     """An iteration is a number of rounds. In each, the environments take some steps, and then the agent learns."""
 
@@ -43,11 +52,7 @@ class OffPolicyTrial(EnvTrial[S]):
 
     def __init__(self, settings: S, seed: int) -> None:
         super().__init__(settings, seed)
-        if isinstance(head := head_for(self.action_space), ContinuousHead) and not head.is_bounded:
-            raise SweepError(
-                f"{settings.algorithm} squashes actions into their bounds, and {settings.env}'s {self.action_space} "
-                "lacks some; give it a wrapper whose action space has them"
-            )
+        require_bounds(settings, self.action_space)
         self.design = design_of(settings, self.observation_size, self.action_space)
         self.agent = Agent(self.design, self.rng("weights"))
         self.replay = Replay(row_width(self.design), settings.buffer_size, CHUNK_STEPS)

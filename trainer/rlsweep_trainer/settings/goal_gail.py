@@ -111,8 +111,12 @@ class GoalGAILSettings(GoalSettings):
             raise self.refuse("env", f"goal-gail needs a sparse reward, as {self.env.replace('Dense', '')} has")
         if self.mode == "her-bc" and not self.expert_batch_size:
             raise self.refuse("expert_batch_size", "must be above 0 for her-bc, which clones those steps")
-        if self.goal_repeats > 1 and not self.goal_pool and self.goal_source == "env":
-            raise self.refuse("goal_repeats", "needs a goal_pool, or goal_source: demonstrations")
+        if not self.goal_pool and self.goal_source == "env":
+            self.refuse_idle("goal_repeats", "goal_replacement", needs="a goal_pool, or goal_source: demonstrations")
+        if self.goal_source != "env":
+            self.refuse_idle("goal_pool", needs="goal_source: env")
+        if not self.goal_jitter:
+            self.refuse_idle("goal_jitter_rate", "feasible_jitter", needs="a goal_jitter")
         if self.discriminates and self.two_critics and self.gail_decay == 1:
             raise self.refuse("two_critics", "needs a gail_decay below 1, or the goal's critic is never heard")
         if self.discriminates and self.gail_decay < 1 and not self.goal_weight:
@@ -125,9 +129,8 @@ class GoalGAILSettings(GoalSettings):
         if self.needs_demonstrations and self.demonstrations == "expert" and lacks_expert:
             raise self.refuse("demonstrations", f"must name an .npz file or a sweep, as {self.env} has no expert")
         if self.demonstrations.endswith(".npz"):
-            for name in ("expert_noise_std", "expert_random_rate", "discriminator_expert"):
-                if getattr(self, name) != type(self).model_fields[name].default:
-                    raise self.refuse(name, "needs an expert that can act, not a file of demonstrations")
+            acting = "expert_noise_std", "expert_random_rate", "discriminator_expert"
+            self.refuse_idle(*acting, needs="an expert that can act, not a file of demonstrations")
         return self
 
     @property

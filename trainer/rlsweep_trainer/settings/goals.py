@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rlsweep_core.training import Goal, Parameters
+from rlsweep_core.training import Goal, Parameters, Unit
 from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, GOAL_SIZES, MULTI_TASK
 from rlsweep_trainer.settings.common import Widths, redefault
 from rlsweep_trainer.settings.off_policy import LearnerSettings
@@ -97,6 +97,9 @@ class GoalSettings(LearnerSettings):
     def objective(self) -> tuple[str, Goal]:
         return "eval_success_rate", "maximize"
 
+    def warmup(self) -> dict[Unit, int]:
+        return {"steps": self.warmup_steps} if self.warmup_steps else {}
+
     def shape(self) -> Parameters:
         return super().shape() | self.values_of("relative_goals")
 
@@ -168,6 +171,14 @@ class DIAYNSettings(GoalSettings):
     """The indices in `observation` of what skills should differ in and control. By default the achieved goal."""
     task_weight: float = Field(0.0, ge=0)
     """The weight of the environment's reward. At 0 the networks are shown no goal."""
+
+    @model_validator(mode="after")
+    def _heeded(self) -> Self:
+        if self.stochastic:
+            self.refuse_idle("noise_std", needs="learner: ddpg")
+        else:
+            self.refuse_idle("temperature", needs="learner: sac")
+        return self
 
     @property
     def stochastic(self) -> bool:

@@ -20,7 +20,8 @@ _OTHER_MODELS: dict[str, type[BaseModel]] = {"schedule": Ramp, "environment": En
 def refreshed(page: str) -> str:
     """The page, with a table between each `<!-- settings: NAME ... -->` and the next `<!-- end -->`.
 
-    Several names share one table, so that what they have in common stands once.
+    Several names share one table, so that what they have in common stands once. After them, `beyond NAME` leaves out
+    the settings that are as that algorithm's.
     """
     return _TABLE.sub(lambda match: match[1] + _table(match[2].split()) + match[3], page)
 
@@ -30,13 +31,16 @@ def covered(page: str) -> list[str]:
 
 
 def _table(names: list[str]) -> str:
+    base: type[BaseModel] = EnvSettings
+    if "beyond" in names:
+        names, base = names[:-2], model_of(names[-1])
     uses: dict[str, dict[str, FieldInfo]] = {}
     for name in names:
         for setting, field in (_OTHER_MODELS.get(name) or model_of(name)).model_fields.items():
             uses.setdefault(setting, {})[name] = field
     rows = [("setting", "default", "allowed", "meaning"), ("---",) * 4]
     for setting, fields in uses.items():
-        if "environment" not in names and all(_is_common(setting, field) for field in fields.values()):
+        if "environment" not in names and all(_is_common(base, setting, field) for field in fields.values()):
             continue
         only = f"Only {', '.join(f'`{name}`' for name in fields)}. " if len(fields) < len(names) else ""
         others = ", ".join(f"`{other}`" for other in OTHER_NAMES.get(setting, ()))
@@ -45,8 +49,8 @@ def _table(names: list[str]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
-def _is_common(setting: str, field: FieldInfo) -> bool:
-    common = EnvSettings.model_fields.get(setting)
+def _is_common(base: type[BaseModel], setting: str, field: FieldInfo) -> bool:
+    common = base.model_fields.get(setting)
     return common is not None and (_default(common), _meaning(common)) == (_default(field), _meaning(field))
 
 
