@@ -15,6 +15,7 @@ spec:
   cases:
     - {name: mpc, parameters: {algorithm: mpc, candidates: 150}}
     - {name: me-trpo, parameters: {algorithm: me-trpo}}
-    - {name: mb-mpo, parameters: {algorithm: mb-mpo}}
+    - {name: mb-mpo, parameters: {algorithm: mb-mpo, outer_step: trpo}}
+    - {name: mb-mpo-ppo, parameters: {algorithm: mb-mpo, outer_step: ppo, lr: 0.012, epochs: 4, kl_target: 0.05}}
   seeds: [1, 2, 3]
   steps: 1e4

@@ -25,6 +25,7 @@ spec:
   cases:
     - name: ppo
       parameters:
+        outer_step: ppo
         model_hidden_sizes: [512, 512, 512]
         persistence: 0.95
         policy_updates: {grid: [5, 15, 25]}

@@ -43,8 +43,8 @@ MB_MPO = POLICY | {"algorithm": "mb-mpo", "num_tasks": 2, "episodes_per_task": 4
 LEARNERS = {
     "mpc": {"algorithm": "mpc", "candidates": 50, "horizon": 2},
     "me-trpo": POLICY | {"algorithm": "me-trpo", "imagined_episodes": 80},
-    "mb-mpo with ppo": MB_MPO | {"epochs": 3, "lr": 0.01, "kl_target": 0.05},
-    "mb-mpo with trpo": MB_MPO | {"outer_step": "trpo"},
+    "mb-mpo with ppo": MB_MPO | {"outer_step": "ppo", "epochs": 3, "lr": 0.01, "kl_target": 0.05},
+    "mb-mpo with trpo": MB_MPO,
 }
 
 

@@ -9,8 +9,9 @@ spec:
     max_episode_steps: 200
     precision: bfloat16
     num_envs: 10
+    outer_step: trpo
     imagined_starts: resets
     model_bias_range: {grid: [[0, 0.1], [0, 0.5]]}
     model_noise_std: 0.1
   seeds: [1, 2, 3]
-  steps: 3e4
+  steps: 24000

@@ -9,6 +9,7 @@ spec:
     max_episode_steps: 200
     precision: bfloat16
     num_envs: 10
+    outer_step: trpo
     imagined_starts: resets
   seeds: [1, 2, 3]
   steps: 4e4

@@ -13,4 +13,4 @@ spec:
     model_bias_range: {grid: [[0, 0.1], [0, 0.5]]}
     model_noise_std: 0.1
   seeds: [1, 2, 3]
-  steps: 3e4
+  steps: 24000

@@ -10,5 +10,7 @@ spec:
     precision: bfloat16
     num_envs: 5
     rollout_steps: 1000
+    horizon: 10
+    model_epochs: 12
   seeds: [1, 2, 3]
-  steps: 7000
+  steps: 1e4

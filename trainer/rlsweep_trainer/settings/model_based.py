@@ -140,11 +140,6 @@ class MBMPOSettings(MetaSettings, ImaginationSettings):
     """Tasks in each meta-step: a multiple of `ensemble_size`, since each keeps to one model."""
     episodes_per_task: int = redefault(MetaSettings, "episodes_per_task", 32)
     inner_lr: float = redefault(MetaSettings, "inner_lr", 0.01)
-    outer_step: Literal["trpo", "ppo"] = redefault(MetaSettings, "outer_step", "ppo")
-    lr: float = redefault(MetaSettings, "lr", 1.5e-3)
-    epochs: int = redefault(MetaSettings, "epochs", 4)
-    kl_coef: float = redefault(MetaSettings, "kl_coef", 0.1)
-    kl_target: float = redefault(MetaSettings, "kl_target", 0.015)
 
     @model_validator(mode="after")
     def _shared_equally(self) -> Self:
