@@ -9,8 +9,11 @@ spec:
     hidden_sizes: [64, 64]
     classifier_sizes: [32, 32]
     batch_size: 128
-    updates: 20
-    eval_every: 5000
+    num_envs: 8
+    gamma: 0.9
+    tau: 0.3
+    action_l2: 0.1
+    eval_every: 20000
     eval_episodes: 20
   seeds: [1, 2, 3]
-  steps: 5e4
+  steps: 1.2e5

@@ -9,8 +9,15 @@ spec:
     mode: {grid: [goal-gail, her]}
     hidden_sizes: [64, 64]
     discriminator_sizes: [64, 64]
-    discriminator_updates: 5
-    eval_every: 10000
-    eval_episodes: 50
+    discriminator_updates: 10
+    max_episode_steps: 40   # the expert needs about 17
+    num_envs: 2
+    batch_size: 128
+    expert_batch_size: 64
+    gamma: 0.9
+    action_l2: 0.1
+    still_weight: 1
+    eval_every: 25000
+    eval_episodes: 100
   seeds: [1, 2, 3]
-  steps: 1e5
+  steps: 5e4

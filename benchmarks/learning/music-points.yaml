@@ -15,4 +15,4 @@ spec:
     - {name: music, parameters: {}}
     - {name: random, parameters: {random_action_rate: 1, updates: 1}}
   seeds: [1, 2, 3]
-  steps: 4e4
+  steps: 2e4

@@ -84,7 +84,9 @@ def test_a_trial_says_what_its_environment_or_expert_lacks(parameters, reason):
 def test_goal_gail_learns_its_room_and_draws_pictures():
     maze = {"env_kwargs": {"cell_size": 0.25, "threshold": 0.25}, "max_episode_steps": 30, "num_demos": 10}
     imitating = {"algorithm": "goal-gail", "discriminator_sizes": [32], "discriminator_updates": 5, "judge_lr": 0.01}
-    leg = train(Leg(SMALL | {"env": ROOMS["env"], "gamma": 0.8} | maze | imitating, until=900))
+    leg = train(
+        Leg(SMALL | {"env": ROOMS["env"], "gamma": 0.8, "action_l2": 0.3, "lr": 1e-3} | maze | imitating, until=1200)
+    )
     assert leg.rows[-1]["eval_success_rate"] > 0.15
     assert leg.rows[-1]["discriminator_loss"] < math.log(2)
     pictures = {name: Image.open(io.BytesIO(data)) for name, data in leg.files.items() if name.endswith(".png")}
