@@ -83,6 +83,16 @@ def test_members_stop_by_themselves_and_later_fits_have_their_own_cap():
     np.testing.assert_allclose(ensemble.moments.mean, noise.mean(0) + 3, rtol=1e-5)
 
 
+@pytest.mark.parametrize(("steps", "buffer_size", "kept"), [(20, 1000, True), (300, 1000, False), (20, 20, False)])
+def test_models_keep_their_units_and_range_until_there_are_as_many_steps_again(steps, buffer_size, kept):
+    rng, ensemble = np.random.default_rng(3), ensemble_of(first_model_epochs=1, model_epochs=1, buffer_size=buffer_size)
+    ensemble.fit(first := linear_table(rng, 300), rng, CPU)
+    ensemble.fit(later := linear_table(rng, steps) + np.float32([5000, 0, 0, 0, 0]), rng, CPU)
+    source = first if kept else later
+    assert ensemble.moments.mean[0] == pytest.approx(source[:, 0].mean())
+    assert ensemble.range[:, 0] == pytest.approx([source[:, 0].min(), later[:, 0].max()], abs=0.1)
+
+
 def test_weight_normalisation_has_autograds_gradient():
     network, generator = Perceptron((3, 4, 2), "relu"), torch.Generator().manual_seed(0)
     rows, on_plain = (torch.randn(2, network.size + more, generator=generator) for more in (6, 0))
@@ -134,6 +144,11 @@ def test_a_rollout_is_paid_for_its_last_step_but_not_for_one_that_is_not_finite(
 def test_diverging_predictions_and_rewards_are_clipped():
     imagined = roll(drifting(lambda *parts: (parts[2][:, 1] ** 2, None)), "fixed", steps=260)
     assert imagined.observations.max() == imagined.rewards.max() == LIMIT
+
+
+def test_confined_rollouts_keep_rewards_of_any_size():
+    imagined = roll(drifting(lambda *parts: (-1000 * parts[1][:, 0], None), confine=True), "fixed")
+    assert imagined.rewards.unique().tolist() == [-12_000]
 
 
 def test_confined_observations_stay_near_the_range_of_real_ones():

@@ -50,7 +50,7 @@ def made_up(agent, rng):
 @pytest.mark.parametrize("outer_step", ["trpo", "ppo"])
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_the_meta_gradient_matches_finite_differences(form, outer_step):
-    agent, rng = agent_of(entropy_coef=0.1, **form), np.random.default_rng(1)
+    agent, rng = agent_of(outer_step="ppo", entropy_coef=0.1, **form), np.random.default_rng(1)
     weights, inner, outer = made_up(agent, rng)
 
     def objective(weights):
@@ -131,7 +131,7 @@ def test_the_bias_transform_is_a_wider_input_in_training_and_in_acting():
 
 
 def test_each_tasks_penalty_follows_its_own_kl_within_bounds():
-    agent = agent_of(num_tasks=3, kl_coef=0.5, kl_target=0.01)
+    agent = agent_of(outer_step="ppo", num_tasks=3, kl_coef=0.5, kl_target=0.01)
     agent.kl_factors[:] = 4
     agent.adapt_penalties(np.array([0.016, 0.014, 0.006]))
     assert agent.kl_factors.tolist() == [8, 4, 2]
@@ -190,6 +190,19 @@ def test_it_adapts_with_discrete_actions():
     leg = train(Leg(SMALL | {"wrappers": [{"DiscretizeAction": {"bins": 2}}], "inner_lr": 3}, 2, unit="iterations"))
     assert leg.outcome == "finished"
     assert min(row["return_after"] - row["return_before"] for row in leg.rows) > 1
+
+
+REFUSED = {
+    "a rate that TRPO ignores": ({"lr": 0.01}, "lr: needs outer_step: ppo"),
+    "a bound that PPO ignores": ({"outer_step": "ppo", "max_kl": 0.1}, "max_kl: needs outer_step: trpo"),
+    "meta-learning on one task": ({"env_kwargs.task_seed": 0}, "adapt_only: must be true with env_kwargs.task_seed"),
+}
+
+
+@pytest.mark.parametrize(("change", "message"), REFUSED.values(), ids=REFUSED)
+def test_refused(change, message):
+    with pytest.raises(InvalidInput, match=message):
+        checker.check(BASE | change)
 
 
 def test_an_environment_without_tasks_is_refused():

@@ -38,13 +38,14 @@ POINT = {
     "model_epochs": 3,
     "horizon": 10,
 }
-POLICY = {"hidden_sizes": [8], "policy_updates": 5, "max_kl": 0.05, "cg_iterations": 5}
+POLICY = {"hidden_sizes": [8], "policy_updates": 5}
+TRPO = {"max_kl": 0.05, "cg_iterations": 5}
 MB_MPO = POLICY | {"algorithm": "mb-mpo", "num_tasks": 2, "episodes_per_task": 40}
 LEARNERS = {
     "mpc": {"algorithm": "mpc", "candidates": 50, "horizon": 2},
-    "me-trpo": POLICY | {"algorithm": "me-trpo", "imagined_episodes": 80},
+    "me-trpo": POLICY | TRPO | {"algorithm": "me-trpo", "imagined_episodes": 80},
     "mb-mpo with ppo": MB_MPO | {"outer_step": "ppo", "epochs": 3, "lr": 0.01, "kl_target": 0.05},
-    "mb-mpo with trpo": MB_MPO,
+    "mb-mpo with trpo": MB_MPO | TRPO,
 }
 
 
@@ -156,6 +157,38 @@ def test_reset_std_restores_exploration(resets):
     trial.agent.policy.weights[0] = -20
     advance(trial)
     assert (trial.latest(30)[:, 3].std() > 0.2) == resets
+
+
+def test_a_trial_that_waits_for_its_turn_saves_and_leaves_at_once_when_interrupted():
+    class Waiting(Leg):
+        @property
+        def interrupted(self):
+            return first.interrupted
+
+    parameters = MODELS | {"algorithm": "mpc", "candidates": 2}
+    first = Leg(parameters, until=100, interrupt_at=30)
+    train(first, waiting := Waiting(parameters, until=100))
+    assert [(leg.step, list(leg.saves), leg.outcome) for leg in (first, waiting)] == [
+        (30, [30], None),
+        (18, [18], None),
+    ]
+
+
+@pytest.mark.parametrize(("warmup_steps", "steps"), [(18, 18), (0, 12)])
+def test_the_first_iteration_counts_as_the_warm_up(warmup_steps, steps):
+    assert checker.check(ME_TRPO | {"warmup_steps": warmup_steps}).warmup == {"iterations": 1, "steps": steps}
+
+
+MEASURED = {
+    "fitting a full buffer": ({"algorithm": "mpc", "env": "Ant-v5", "candidates": 5}, 431),
+    "a meta-step": ({"algorithm": "mb-mpo", "env": "Humanoid-v5", "buffer_size": 100, "outer_step": "ppo"}, 287),
+}
+
+
+@pytest.mark.parametrize(("parameters", "megabytes"), MEASURED.values(), ids=MEASURED)
+def test_the_estimate_of_memory_covers_the_peak_measured_with_large_observations(parameters, megabytes):
+    estimate = checker.check(parameters | {"reward_function": "my:reward", "model_hidden_sizes": [16]}).memory
+    assert megabytes < estimate >> 20 < 3 * megabytes
 
 
 def test_loading_a_planner_imports_nothing_that_its_snapshot_names(tmp_path):

@@ -34,7 +34,7 @@ class BuiltinRunner:
         with spreading(lane), ExitStack() as closing, np.errstate(all="ignore"):
             device = _device(lane)
             trials = {trial: leg for leg in legs if (trial := _start(leg, closing))}
-            batches = _by_spaces([trial for trial, leg in trials.items() if _goes_on(trial, leg, lane, moved=False)])
+            batches = _by_spaces([trial for trial, leg in trials.items() if _goes_on(trial, leg, lane)])
             while batches := [batch for batch in batches if batch]:
                 for batch in batches:
                     ended = _iterate(batch, device)
@@ -112,8 +112,8 @@ def _settle(trial: Trial[Any], leg: Assignment, lane: Lane, metrics: Metrics | N
         _fail(leg, trial.error, _blame(trial))
         return False
     if metrics is None:
-        return True
-    trial.iterations += 1
+        return _goes_on(trial, leg, lane) if trial.takes_turns and leg.interrupted else True
+    trial.iterations, trial.unsaved = trial.iterations + 1, True
     metrics = trial.episode_metrics() | metrics
     step = getattr(trial, leg.unit)
     broken = _not_finite(metrics) or _not_finite(trial.learned())
@@ -128,7 +128,7 @@ def _settle(trial: Trial[Any], leg: Assignment, lane: Lane, metrics: Metrics | N
         leg.diverge(step, f"{broken} is not finite")
         return False
     leg.report(step, metrics)
-    return _goes_on(trial, leg, lane, moved=True)
+    return _goes_on(trial, leg, lane)
 
 
 def _not_finite(numbers: Metrics | Arrays) -> str | None:
@@ -148,15 +148,16 @@ def _evaluation_due(trial: EnvTrial[Any], leg: Assignment, step: int) -> bool:
     return bool(step // every > trial.boundary // every or step >= (leg.until if scored else leg.budget))
 
 
-def _goes_on(trial: Trial[Any], leg: Assignment, lane: Lane, *, moved: bool) -> bool:
+def _goes_on(trial: Trial[Any], leg: Assignment, lane: Lane) -> bool:
     """At an iteration boundary: finish, save or leave as the leg asks."""
     step: int = getattr(trial, leg.unit)
     if step >= leg.until:
         leg.finish(step, to_files(trial, lane.scratch))
         return False
     interrupted = leg.interrupted
-    if moved and (interrupted or leg.wants_snapshot(step)):
+    if trial.unsaved and (interrupted or leg.wants_snapshot(step)):
         leg.save(step, to_files(trial, lane.scratch))
+        trial.unsaved = False
     trial.boundary, trial.budget = step, leg.budget
     return not interrupted
 

@@ -24,6 +24,8 @@ Act = Callable[[Array], Array]
 class SoloTrial(EnvTrial[E]):
     """It plays whole episodes only."""
 
+    takes_turns = True
+
     def __init__(self, settings: E, seed: int) -> None:
         super().__init__(settings, seed, whole_episodes=True)
         self.head = head_for(self.action_space)

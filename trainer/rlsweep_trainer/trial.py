@@ -35,12 +35,16 @@ class Trial(ABC, Generic[S]):
     eval_envs: Sequence[Episodes] = ()
     observation_size = 0
     action_space: Space[Any] = spaces.Tuple(())
+    takes_turns: ClassVar[bool] = False
+    """Whether those that `iterate` leaves out are still at an iteration boundary."""
 
     def __init__(self, settings: S, seed: int) -> None:
         self.settings, self.seed = settings, seed
         self.steps = self.iterations = 0
         self.boundary, self.budget = 0, 1
         """Where this iteration began, and where the trial ends, in the Sweep's unit."""
+        self.unsaved = False
+        """Whether it has ended an iteration since its last snapshot."""
         self.error: Exception | None = None
         """What its environment, or other code of the user's, raised. The trial goes no further."""
 

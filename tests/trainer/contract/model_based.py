@@ -19,6 +19,7 @@ CORRUPTED = {"model_bias_range": [0, 0.5], "model_noise_std": 0.1}
 MAML = POLICY | {"algorithm": "maml", "env": "rlsweep/HiddenGoal-v0", "max_episode_steps": 4, "num_envs": 4}
 MAML |= {"num_tasks": 2, "episodes_per_task": 3}
 PPO_STEP = {"outer_step": "ppo", "epochs": 2, "kl_target": 1e-9, "bias_transform": True, "learn_inner_lr": True}
+PPO_STEP |= {"cg_iterations": None}
 
 OTHER_MODELS, BAD_MODELS = [{"gamma": 0.9, "rollout_steps": 6, "model_lr": 0.01, "horizon": 2}], {"model_lr": 1e38}
 OTHER_TASKS, BAD_TASKS = [{"inner_lr": 0.01, "num_tasks": 3, "inner_steps": 2}], {"inner_lr": 1e38}

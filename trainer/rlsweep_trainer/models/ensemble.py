@@ -70,11 +70,7 @@ class Ensemble:
     def fit(self, table: Array, rng: np.random.Generator, device: torch.device) -> Metrics:
         """Each member has its own split and its own order, and leaves the batch when it stops."""
         settings, count = self.settings, len(self.members)
-        self.moments.state[:] = Moments.empty(table.shape[1]).state
-        self.moments.add(table)
-        before = table[:, : self.range.shape[1]]
-        seen = np.vstack([before, before + table[:, self.inputs :]])
-        self.range[:] = seen.min(0), seen.max(0)
+        self._measure(table)
         columns = self._standardized(table, device)
         splits = rng.permuted(np.tile(np.arange(len(table)), (count, 1)), axis=1)
         held = min(max(round(settings.validation_share * len(table)), 1), len(table) - 1)
@@ -86,6 +82,20 @@ class Ensemble:
             passes = self._epoch([self.members[index] for index in active], columns, order)
             stopping.note(_errors(passes, columns, splits[active, :held]))
         return {"validation_loss": float(stopping.losses.mean()), "model_epochs": float(stopping.epochs.mean())}
+
+    def _measure(self, table: Array) -> None:
+        """Another trial's models keep their units until the table has as many steps as those came from.
+
+        New units change what the weights mean, and a few steps are too few to learn it all again.
+        """
+        before = table[:, : self.range.shape[1]]
+        seen = [before, before + table[:, self.inputs :]]
+        if self.is_fitted and len(table) < min(self.moments.state[0, 0], self.settings.buffer_size):
+            seen.append(self.range)
+        else:
+            self.moments.state[:] = Moments.empty(table.shape[1]).state
+            self.moments.add(table)
+        self.range[:] = np.min([each.min(0) for each in seen], 0), np.max([each.max(0) for each in seen], 0)
 
     def _standardized(self, table: Array, device: torch.device) -> tuple[Tensor, Tensor]:
         """The inputs and the targets."""

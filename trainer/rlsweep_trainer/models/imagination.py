@@ -14,7 +14,7 @@ from rlsweep_trainer.nn.heads import Head
 from rlsweep_trainer.nn.layers import Backprop
 
 LIMIT = 1000.0
-"""Models diverge over long horizons, so imagined observations and rewards are clipped to this size."""
+"""Models diverge over long horizons, so without `confine` observations and rewards are clipped to this size."""
 MARGIN = 0.1
 """With `confine`, how far an observation may leave the real ones' range, as a share of its width."""
 
@@ -107,8 +107,10 @@ class Imagination:
         ended = ~(rewards + observations[1:].sum(1)).isfinite()
         if terminated is not None:
             ended[1:] |= terminated[:-1]
+        if not self._ensemble.settings.confine:
+            rewards = rewards.clamp(-LIMIT, LIMIT)
         real = ended.cumsum(0) == 0
-        return Imagined(observations, torch.where(real, rewards.clamp(-LIMIT, LIMIT), 0), real)
+        return Imagined(observations, torch.where(real, rewards, 0), real)
 
 
 def _bounds(ensemble: Ensemble) -> Array:

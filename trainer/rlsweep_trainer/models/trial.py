@@ -14,6 +14,7 @@ from rlsweep_trainer.envs.rewards import batched_reward
 from rlsweep_trainer.envs.trajectories import Trajectories
 from rlsweep_trainer.models.ensemble import Ensemble
 from rlsweep_trainer.models.imagination import Imagination
+from rlsweep_trainer.nn.heads import ContinuousHead
 from rlsweep_trainer.off_policy.replay import Replay
 from rlsweep_trainer.settings.model_based import EnsembleSettings
 from rlsweep_trainer.solo import Act, SoloTrial
@@ -30,8 +31,7 @@ class ModelTrial(SoloTrial[S]):
     def __init__(self, settings: S, seed: int) -> None:
         super().__init__(settings, seed)
         size, actions = self.observation_size, self.head.size
-        edges = np.repeat([[-1.0], [1.0]], actions, 1)
-        if not np.allclose(self.head.to_env(edges), self.head.to_env(2 * edges)):
+        if not (isinstance(self.head, ContinuousHead) and self.head.is_bounded):
             raise SweepError(f"{settings.algorithm} needs bounded actions, not {settings.env}'s {self.action_space}")
         self.judge = batched_reward(settings, self.envs[0].env, settings.reward_function)
         self.ensemble = Ensemble(settings, size, actions)

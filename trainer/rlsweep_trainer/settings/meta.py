@@ -7,7 +7,11 @@ from pydantic import Field, model_validator
 from rlsweep_core.training import Goal, Parameters
 from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, TASK_FAMILIES
 from rlsweep_trainer.settings.common import EnvSettings, PolicySettings, Widths, redefault
+from rlsweep_trainer.settings.sizes import sizes_of
 from rlsweep_trainer.settings.trpo import TRPOSettings, TrustRegionSettings
+
+_OF_TRPO = *TrustRegionSettings.model_fields, "fisher_stride"
+_OF_PPO = "lr", "epochs", "minibatch_tasks", "clip_range", "entropy_coef", "kl_coef", "kl_target", "adapt_kl_coef"
 
 
 class PathSettings(TrustRegionSettings, PolicySettings):
@@ -25,7 +29,7 @@ class PathSettings(TrustRegionSettings, PolicySettings):
 
     def graph_memory(self, samples: int) -> int:
         """Of the derivatives over so many steps."""
-        return (2048 + 64 * sum(self.hidden_sizes)) * samples
+        return (2048 + 48 * sum(sizes_of(self)) + 64 * sum(self.hidden_sizes)) * samples
 
 
 class MetaSettings(PathSettings):
@@ -60,6 +64,14 @@ class MetaSettings(PathSettings):
     adapt_kl_coef: bool = True
     """Whether the penalties follow `kl_target`."""
 
+    @model_validator(mode="after")
+    def _one_outer_step(self) -> Self:
+        if self.outer_step == "trpo":
+            self.refuse_idle(*_OF_PPO, needs="outer_step: ppo")
+        else:
+            self.refuse_idle(*_OF_TRPO, needs="outer_step: trpo")
+        return self
+
     def shape(self) -> Parameters:
         return super().shape() | self.values_of("learn_inner_lr", "bias_transform")
 
@@ -79,6 +91,8 @@ class MAMLSettings(MetaSettings):
     def _has_tasks(self) -> Self:
         if self.env in ENVIRONMENTS and self.env not in TASK_FAMILIES and not (self.wrappers or self.adapt_only):
             raise self.refuse("env", no_tasks(self.env))
+        if self.env in TASK_FAMILIES and self.env_kwargs.get("task_seed") is not None and not self.adapt_only:
+            raise self.refuse("adapt_only", "must be true with env_kwargs.task_seed, which leaves only one task")
         return self
 
     def objective(self) -> tuple[str, Goal]:

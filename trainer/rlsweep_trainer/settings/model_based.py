@@ -4,10 +4,11 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rlsweep_core.training import Parameters
+from rlsweep_core.training import Parameters, Unit
 from rlsweep_trainer.settings.catalogue import BATCHED_REWARDS
-from rlsweep_trainer.settings.common import EnvSettings, Widths, redefault
+from rlsweep_trainer.settings.common import EVAL_COPIES, EnvSettings, Widths, redefault
 from rlsweep_trainer.settings.meta import MetaSettings, PathSettings, longest_episode
+from rlsweep_trainer.settings.sizes import sizes_of
 
 _MODEL_SHAPE = "algorithm", "ensemble_size", "model_hidden_sizes", "model_activation", "weight_norm"
 
@@ -77,12 +78,21 @@ class EnsembleSettings(EnvSettings):
     def batch(self) -> str:
         return self.key_of("env")
 
+    def warmup(self) -> dict[Unit, int]:
+        """The first `return` is from before any fit, whether its actions are random or the untrained policy's."""
+        return {"iterations": 1, "steps": self.warmup_steps or self.rollout_steps}
+
     def model_memory(self, rollouts: int) -> int:
         """With so many imagined side by side."""
-        width = sum(self.model_hidden_sizes)
-        weights = 64 * self.ensemble_size * (64 + width) * max(self.model_hidden_sizes, default=64)
+        observations, actions = sizes_of(self)
+        row = 2 * observations + actions
+        width = row + sum(self.model_hidden_sizes)
+        weights = 64 * self.ensemble_size * width * max(self.model_hidden_sizes, default=observations)
         passes = 16 * width * self.ensemble_size * (self.model_batch_size + rollouts)
-        return weights + passes + 1024 * (self.buffer_size + rollouts * self.horizon)
+        gathered = max(self.warmup_steps, self.rollout_steps) + self.num_envs * longest_episode(self)
+        # A fit holds about five copies of the real steps, and each member's orders of them.
+        real = (24 * row + 48 * self.ensemble_size) * (self.buffer_size + gathered)
+        return weights + passes + real + (64 + 24 * row) * rollouts * self.horizon
 
 
 class MPCSettings(EnsembleSettings):
@@ -96,7 +106,7 @@ class MPCSettings(EnsembleSettings):
 
     def memory(self) -> int:
         copies = self.ensemble_size if self.prediction == "all" else 1
-        return super().memory() + self.model_memory(self.num_envs * self.candidates * copies)
+        return super().memory() + self.model_memory(max(self.num_envs, EVAL_COPIES) * self.candidates * copies)
 
 
 class ImaginationSettings(PathSettings, EnsembleSettings):
