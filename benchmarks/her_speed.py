@@ -3,9 +3,9 @@
     python -m venv .peers && .peers/bin/pip install -r benchmarks/requirements.txt
     python benchmarks/her_speed.py --peers .peers/bin/python
 
-Both train one DDPG agent with three layers of 256, in float32, and make 40 updates of 256 for every 100 steps, four
-fifths of them with future goals. Both may use all the cores. Neither evaluates. rlsweep also normalises its inputs and
-saves the trial. Nothing else should be running.
+Both train one DDPG agent with three layers of 256 on two copies of the environment, and make 40 updates of 256 for
+every 100 steps, with four future goals in five. Both may use all the cores, and neither evaluates. rlsweep also
+normalises its inputs and saves the trial. Its float32 line is the like one. Nothing else should be running.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 
 RLSWEEP = Path(sys.executable).with_name("rlsweep")
-ENV, WIDTHS, BATCH, UPDATES, CYCLE = "FetchPush-v4", [256, 256, 256], 256, 40, 100
+ENV, COPIES, WIDTHS, BATCH, UPDATES, CYCLE = "FetchPush-v4", 2, [256, 256, 256], 256, 40, 100
 
 
 def timed(*command):
@@ -33,7 +33,7 @@ def timed(*command):
 
 def time_rlsweep(steps, precision):
     parameters = {"algorithm": "her", "env": ENV, "hidden_sizes": WIDTHS, "batch_size": BATCH, "updates": UPDATES}
-    spec = {"parameters": parameters | {"precision": precision}, "steps": steps}
+    spec = {"parameters": parameters | {"num_envs": COPIES, "precision": precision}, "steps": steps}
     spec["objective"] = {"metric": "success_rate", "goal": "maximize"}
     sweep = {"apiVersion": "rlsweep.io/v1alpha1", "kind": "Sweep", "metadata": {"name": "her-speed"}, "spec": spec}
     with tempfile.TemporaryDirectory() as folder:
@@ -52,19 +52,20 @@ def train_peer(steps):
     import gymnasium_robotics
     import numpy as np
     from stable_baselines3 import DDPG, HerReplayBuffer
+    from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.noise import NormalActionNoise
 
     gymnasium.register_envs(gymnasium_robotics)
     model = DDPG(
         "MultiInputPolicy",
-        gymnasium.make(ENV),
+        make_vec_env(ENV, COPIES),
         replay_buffer_class=HerReplayBuffer,
         replay_buffer_kwargs={"n_sampled_goal": 4, "goal_selection_strategy": "future"},
         # Its sampling scans the whole buffer, so the least that holds the run is its fastest.
         buffer_size=steps + CYCLE,
         policy_kwargs={"net_arch": WIDTHS},
         batch_size=BATCH,
-        train_freq=CYCLE,
+        train_freq=CYCLE // COPIES,
         gradient_steps=UPDATES,
         learning_starts=0,
         action_noise=NormalActionNoise(np.zeros(4), np.full(4, 0.2)),
@@ -80,7 +81,7 @@ def train_peer(steps):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peers", required=True, help="a Python that has benchmarks/requirements.txt installed")
-    parser.add_argument("--steps", type=int, default=8000, help="a multiple of 1000")
+    parser.add_argument("--steps", type=int, default=6000, help="a multiple of 1000")
     arguments = parser.parse_args()
     theirs = timed(arguments.peers, __file__, "--peer", str(arguments.steps))
     print(f"Stable-Baselines3: {theirs[0]:.1f} s ({theirs[1]:.1f} s of CPU)", flush=True)

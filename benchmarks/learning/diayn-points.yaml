@@ -6,6 +6,7 @@ spec:
   parameters:
     algorithm: diayn
     env: rlsweep/PointObject-v0
+    object_features: [2, 3]
     hidden_sizes: [64, 64]
     classifier_sizes: [32, 32]
     batch_size: 128

@@ -6,6 +6,7 @@ spec:
   parameters:
     algorithm: music
     env: rlsweep/PointObject-v0
+    object_features: [2, 3]
     hidden_sizes: [64, 64]
     batch_size: 128
     updates: 20
