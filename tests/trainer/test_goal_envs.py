@@ -38,6 +38,17 @@ def test_the_catalogue_matches_gymnasium_robotics():
     assert all(gymnasium.spec(name).max_episode_steps == ENVIRONMENTS[name].episode_cap for name in GOAL_SIZES)
 
 
+def test_many_goals_of_a_pen_are_rewarded_as_each_is_alone():
+    name = "HandManipulatePenRotateDense-v1"
+    ours, theirs = make_env(settings(name)), gymnasium.make(name).unwrapped
+    achieved, desired = np.random.default_rng(0).normal(size=(2, 5, 7))
+    desired[:, 3:] /= np.linalg.norm(desired[:, 3:], axis=1, keepdims=True)
+    expected = [theirs.compute_reward(*pair, {}) for pair in zip(achieved, desired, strict=True)]
+    assert [ours.unwrapped.compute_reward(*pair, {}) for pair in zip(achieved, desired, strict=True)] == expected
+    for count in (1, 5):
+        assert ours.rewards(achieved[:count], desired[:count]) == pytest.approx(expected[:count])
+
+
 def played(env, episodes, act, **arguments):
     copy = Episodes(settings(env, **arguments), 0)
     copy.begin(0)

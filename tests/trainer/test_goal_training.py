@@ -108,6 +108,10 @@ def test_diayns_skills_can_be_told_apart():
     assert last_row(ON_A_LINE | change, 900)["eval_skill_accuracy"] >= 0.8
 
 
+def test_networks_for_different_numbers_of_skills_share_no_batch():
+    assert len({resolve(SKILLS | {"algorithm": "diayn", "num_skills": count}).batch() for count in (2, 3)}) == 2
+
+
 def test_music_moves_the_object_more_than_chance():
     parameters = SMALL | {"algorithm": "music", "env": POINT["env"], "max_episode_steps": 20, "num_envs": 8}
     random = last_row(parameters | {"warmup_steps": 10**6}, 1)

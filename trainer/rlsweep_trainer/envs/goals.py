@@ -30,6 +30,23 @@ def within(achieved: Array, desired: Array, distance: float) -> Array:
     return near
 
 
+def _mend_pen(hand: Any) -> None:
+    """A pen's turn about its own axis does not count. Given many goals, Gymnasium-Robotics forgets that.
+
+    It equates the third pair's angles where it means every pair's third angle. One pair is judged as before.
+    """
+    from gymnasium_robotics.utils.rotations import euler2quat, quat2euler
+
+    plain_distance = hand._goal_distance
+
+    def distance(achieved: Array, desired: Array) -> Any:
+        angles = quat2euler(achieved[..., 3:])
+        angles[..., 2] = quat2euler(desired[..., 3:])[..., 2]
+        return plain_distance(np.concatenate([achieved[..., :3], euler2quat(angles)], -1), desired)
+
+    hand.ignore_z_target_rotation, hand._goal_distance = False, distance
+
+
 class GoalVector(gymnasium.Wrapper[Array, Any, Any, Any]):
     """Observes one vector: the achieved goal, the desired goal, and then the other entries by name."""
 
@@ -41,6 +58,8 @@ class GoalVector(gymnasium.Wrapper[Array, Any, Any, Any]):
         self.observation_space = spaces.flatten_space(spaces.Tuple(part for _, part in self._parts))
         self.goal_size = spaces.flatdim(space[GOALS[0]])
         self._compute_reward = env.get_wrapper_attr("compute_reward")
+        if getattr(env.unwrapped, "ignore_z_target_rotation", False):
+            _mend_pen(env.unwrapped)
 
     def _vector(self, observation: dict[str, Any]) -> Array:
         return np.concatenate([spaces.flatten(part, observation[key]) for key, part in self._parts])

@@ -190,6 +190,9 @@ class DIAYNSettings(GoalSettings):
     def shape(self) -> Parameters:
         return super().shape() | self.values_of("learner", "num_skills", "classifier_sizes", "object_features")
 
+    def batch(self) -> str:
+        return f"{super().batch()} {self.num_skills}"
+
     def memory(self) -> int:
         return super().memory() + self.judge_memory(self.classifier_sizes) + 4 * self.buffer_size * self.num_skills
 
