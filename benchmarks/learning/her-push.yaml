@@ -18,4 +18,4 @@ spec:
     eval_every: 20000
     eval_episodes: 40
   seeds: [1]
-  steps: 8e5
+  steps: 2.4e5
