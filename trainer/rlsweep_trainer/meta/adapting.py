@@ -45,7 +45,7 @@ class BiasTransform:
         start = self._network.size
         plain = rows[:, :start].clone()
         for (_, bias), (count, width) in zip(self._network.layers(plain), self._shapes, strict=True):
-            block = rows[:, start : (start := start + count * width)].unflatten(1, (count, width))
+            block = rows[:, start : (start := start + count * width)].view(-1, count, width)
             bias += block[..., :1].mT @ block[..., 1:]
         return plain
 
@@ -154,7 +154,7 @@ class MetaAgent(Agent[MetaSettings]):
         penalties = column((settings.kl_coef * self.kl_factors).tolist(), device)
         minibatches = [(inner, outer, penalties)]
         if (size := settings.minibatch_tasks or tasks) < tasks:
-            groups = torch.from_numpy(rng.permutation(tasks)).to(device).split(size)
+            groups = torch.split(torch.from_numpy(rng.permutation(tasks)).to(device), size)
             minibatches = [([each.part(rows) for each in inner], outer.part(rows), penalties[rows]) for rows in groups]
         steps = settings.epochs * len(minibatches)
         adam = Adam([self.policy], rates=[settings.lr], max_norms=[0], steps=steps, device=device)

@@ -63,7 +63,7 @@ class Dreamer:
         times = upload(np.arange(steps)[:, None] + (steps - lengths))
 
         def choose(time: int, observations: Tensor) -> Tensor:
-            by_task[time] += agent.network(plain, self._see(observations.unflatten(1, blocks).transpose(0, 1)))
+            by_task[time] += agent.network(plain, self._see(observations.view(-1, *blocks).transpose(0, 1)))
             return samples[time].flatten(1)
 
         imagined = self.imagination.roll(upload(starts.T), choose, steps, prediction, self.rng)

@@ -187,7 +187,7 @@ def _residuals(passes: Backprop, columns: tuple[Tensor, Tensor], minibatch: Tens
     inputs, targets = columns
     torch.index_select(inputs, 0, minibatch, out=passes.inputs.flatten(0, 1))
     passes.forward()
-    wanted = targets.index_select(0, minibatch).unflatten(0, passes.inputs.shape[:2])
+    wanted = targets.index_select(0, minibatch).view(*passes.inputs.shape[:2], -1)
     return torch.sub(passes.outputs, wanted.mT, out=passes.output_gradient)
 
 

@@ -94,7 +94,8 @@ class Imagination:
         return torch.addcmul(self._offsets, passes.outputs, self._unit)
 
     def _by_blocks(self, inputs: Tensor) -> Tensor:
-        return self.by_all(inputs.unflatten(1, (self.members, -1)).transpose(0, 1)).transpose(0, 1).flatten(1)
+        blocks = inputs.view(len(inputs), self.members, -1).transpose(0, 1)
+        return self.by_all(blocks).transpose(0, 1).flatten(1)
 
     def _by_shuffled_blocks(self, inputs: Tensor, order: Tensor) -> Tensor:
         """So each rollout costs one member's work, and not that of all."""
