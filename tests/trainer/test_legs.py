@@ -206,3 +206,15 @@ def test_the_defaults_learn_cartpole():
     legs = [Leg({"algorithm": "ppo", "env": "CartPole-v1"}, until=30_000, budget=200_000, seed=seed) for seed in (1, 2)]
     train(*legs)
     assert np.mean([leg.score() for leg in legs]) > 250
+
+
+def test_a_snapshot_opens_after_the_default_of_an_unused_setting_has_changed(tmp_path):
+    parameters = {"algorithm": "es", "env": "CartPole-v1", "population_size": 4}
+    folder = train(Leg(parameters, until=1)).write(tmp_path)
+    facts = json.loads((folder / "trial.json").read_text())
+    facts["settings"]["action_std"] *= 2
+    (folder / "trial.json").write_text(json.dumps(facts))
+    assert load_policy(folder)(np.zeros(4)) in (0, 1)
+    assert train(Leg(parameters, until=1, donor=folder)).outcome == "finished"
+    with pytest.raises(InvalidInput, match="sample_actions"):
+        checker.check(facts["settings"])

@@ -12,7 +12,6 @@ from rlsweep_trainer.algorithms import trial_class
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.envs.making import Env, make_env
 from rlsweep_trainer.goals.actor import GoalActor
-from rlsweep_trainer.settings import resolve
 from rlsweep_trainer.settings.common import EnvSettings
 from rlsweep_trainer.snapshots import Snapshot
 from rlsweep_trainer.trial import EnvTrial
@@ -35,7 +34,7 @@ class Policy:
     def __init__(
         self, snapshot: Snapshot, rng: np.random.Generator | None = None, manner: Manner | None = None
     ) -> None:
-        settings = resolve(snapshot.settings)
+        settings = snapshot.resolved()
         kind = trial_class(settings)
         if not (isinstance(settings, EnvSettings) and issubclass(kind, EnvTrial)):
             raise InvalidInput(f"{settings.algorithm} acts in no environment, so it has no policy")

@@ -14,6 +14,7 @@ from rlsweep_core.errors import Damaged, SweepError
 from rlsweep_core.training import Files, Parameters
 from rlsweep_trainer.arrays import Arrays
 from rlsweep_trainer.settings import resolve
+from rlsweep_trainer.settings.common import Settings, stored
 from rlsweep_trainer.trial import Trial
 
 FORMAT = 1
@@ -65,6 +66,13 @@ class Snapshot:
         except (OSError, ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:
             raise Damaged(f"{folder} holds no readable snapshot of the built-in trainer: {error}") from error
 
+    def resolved(self) -> Settings:
+        token = stored.set(True)
+        try:
+            return resolve(self.settings)
+        finally:
+            stored.reset(token)
+
     @property
     def action_space(self) -> Space[Any]:
         if not (actions := self.parts.get("actions")):
@@ -77,7 +85,7 @@ class Snapshot:
 
     def teach(self, trial: Trial[Any]) -> None:
         """Give a trial what this one had learned."""
-        theirs = resolve(self.settings).shape() | _interface(self.observation_size, self.action_space)
+        theirs = self.resolved().shape() | _interface(self.observation_size, self.action_space)
         ours = trial.settings.shape() | _interface(trial.observation_size, trial.action_space)
         if changes := [
             f"{name} {theirs[name]} there and {ours[name]} here"

@@ -1,5 +1,6 @@
 """The settings that algorithms share: one name for one idea."""
 
+from contextvars import ContextVar
 from copy import copy
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -13,6 +14,10 @@ EVAL_COPIES = 5
 """Evaluation episodes that run side by side."""
 
 Widths = tuple[Annotated[int, Field(ge=1, le=16384)], ...]
+
+
+stored = ContextVar("stored", default=False)
+"""Whether the settings come from a snapshot, which names them all, with the defaults of the version that wrote it."""
 
 
 class Model(BaseModel):
@@ -35,7 +40,7 @@ class Model(BaseModel):
     def refuse_idle(self, *names: str, needs: str) -> None:
         """These would have no effect, and a sweep over one of them would compare equals."""
         for name in names:
-            if getattr(self, name) != type(self).model_fields[name].default:
+            if not stored.get() and getattr(self, name) != type(self).model_fields[name].default:
                 raise self.refuse(name, f"needs {needs}")
 
 
