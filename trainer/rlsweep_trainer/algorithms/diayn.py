@@ -15,7 +15,8 @@ from rlsweep_trainer.goals.actor import GoalActor
 from rlsweep_trainer.goals.buffer import Episode, Transitions
 from rlsweep_trainer.goals.judges import Judge, Network
 from rlsweep_trainer.goals.trial import GoalTrial
-from rlsweep_trainer.goals.view import Layout
+from rlsweep_trainer.goals.view import Layout, View
+from rlsweep_trainer.normalizers import Moments
 from rlsweep_trainer.off_policy.learner import Tuning
 from rlsweep_trainer.settings.goals import DIAYNSettings
 from rlsweep_trainer.trial import Metrics
@@ -30,6 +31,7 @@ class DIAYN(GoalTrial[D]):
         self.object = self.columns("object_features", features) if features else np.arange(self.layout.goal_size)
         sizes = (len(self.object), *settings.classifier_sizes, settings.num_skills)
         self.classifier = Judge("classifier", sizes, "relu", self.rng("classifier")) if sizes[-1] > 1 else None
+        self.achieved_moments = Moments.empty(self.layout.goal_size)
 
     def columns(self, setting: str, features: tuple[int, ...]) -> Array:
         """Where these entries of the environment's `observation` are."""
@@ -37,7 +39,7 @@ class DIAYN(GoalTrial[D]):
             raise SweepError(
                 f"{setting} has the index {max(features)}, but {self.settings.env} observes {size} numbers"
             )
-        return np.add(features, self.layout.state.start)
+        return np.asarray(np.add(features, self.layout.state.start))
 
     def arrange(self, goal_size: int) -> tuple[Layout, Array]:
         count = self.settings.num_skills
@@ -45,7 +47,17 @@ class DIAYN(GoalTrial[D]):
         return Layout(goal_size, self.observation_size - 2 * goal_size, count), masks
 
     def learned(self) -> Arrays:
-        return super().learned() | (self.classifier.arrays() if self.classifier else {})
+        own = {"achieved_moments": self.achieved_moments.state}
+        return super().learned() | own | (self.classifier.arrays() if self.classifier else {})
+
+    def add_to_moments(self, seen: Array) -> None:
+        super().add_to_moments(seen)
+        self.achieved_moments.add(seen[:, self.layout.achieved])
+
+    def standardized(self, observations: Array) -> Array:
+        """For the networks that give rewards. By the desired goals' statistics, the object might always be clipped."""
+        view = View(self.settings, self.learned() | {"goal_moments": self.achieved_moments.state})
+        return view.standardized(observations)
 
     def tuning(self) -> Tuning:
         return replace(super().tuning(), temperature=self.settings.temperature)
@@ -69,13 +81,13 @@ class DIAYN(GoalTrial[D]):
     def study(self, rng: np.random.Generator, device: torch.device) -> None:
         if self.classifier:
             seen = self.draw(rng, (self.settings.updates, self.settings.batch_size)).following
-            data = [self.view.standardized(seen)[..., self.object], seen[..., self.layout.code]]
+            data = [self.standardized(seen)[..., self.object], seen[..., self.layout.code]]
             self.note({"classifier_loss": self.classifier.fit(_classifier_loss, data, self.settings.judge_lr, device)})
 
     def log_probabilities(self, observations: Array, device: torch.device) -> Array:
         """`log q(z | s)` for every skill z."""
         assert self.classifier
-        logits = self.classifier(self.view.standardized(observations)[..., self.object], device)
+        logits = self.classifier(self.standardized(observations)[..., self.object], device)
         return torch.from_numpy(logits).log_softmax(-1).numpy()
 
     def rewards(self, drawn: Transitions, device: torch.device) -> list[Array]:
@@ -91,7 +103,6 @@ class DIAYN(GoalTrial[D]):
     def evaluate(self) -> Metrics:
         """Every skill meets the same fresh episodes."""
         actor, summaries = self.frozen(), []
-        self.view = actor.view
         for skill in range(self.settings.num_skills):
             actor.choose(skill)
             for summary, observations in self.fresh_episodes(actor, self.eval_count):

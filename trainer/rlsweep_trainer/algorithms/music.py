@@ -31,7 +31,7 @@ class MUSIC(DIAYN[MUSICSettings]):
 
     def _states(self, observations: Array) -> tuple[Array, Array]:
         """The agent's, x, and the object's, y."""
-        seen = self.view.standardized(observations)
+        seen = self.standardized(observations)
         return seen[..., self.body], seen[..., self.object]
 
     def study(self, rng: np.random.Generator, device: torch.device) -> None:
@@ -51,7 +51,7 @@ class MUSIC(DIAYN[MUSICSettings]):
         x, y = self._states(np.stack([before, after]))
         pairs = np.stack([np.concatenate([x, y], -1), np.concatenate([x, y[::-1]], -1)])
         scores = torch.from_numpy(self.scorer(pairs, device)[..., 0]).movedim(1, -1)
-        return np.clip(self.settings.control_reward_scale * information(scores).numpy(), 0, 1)
+        return np.asarray(np.clip(self.settings.control_reward_scale * information(scores).numpy(), 0, 1))
 
     def rewards(self, drawn: Transitions, device: torch.device) -> list[Array]:
         [others] = super().rewards(drawn, device)
@@ -65,14 +65,14 @@ class MUSIC(DIAYN[MUSICSettings]):
         """With 1 added, so that no episode is shut out."""
         if not self.settings.prioritize:
             return 1.0
-        self.view = self.frozen().view
         return 1 + float(self.control(episode.observations[:-1], episode.observations[1:], CPU).sum())
 
 
 def information(scores: Tensor) -> Tensor:
     """`mean T(x, y) − log mean exp T(x, ỹ)`, from the scores of true and of shuffled pairs, `[2, ..., time]`."""
     true, shuffled = scores.tanh()
-    return true.mean(-1) - shuffled.logsumexp(-1) + math.log(scores.shape[-1])
+    estimate: Tensor = true.mean(-1) - shuffled.logsumexp(-1) + math.log(scores.shape[-1])
+    return estimate
 
 
 def _scorer_loss(scorer: Network, pairs: Tensor) -> Tensor:

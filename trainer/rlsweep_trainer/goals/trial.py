@@ -186,7 +186,9 @@ class GoalTrial(EnvTrial[G]):
     def observe(self, buffer: EpisodeBuffer, newest: int, rng: np.random.Generator) -> None:
         """Add the newest episodes to the statistics, with goals as the networks will meet them."""
         episodes = np.arange(len(buffer) - newest, len(buffer))
-        seen = buffer.draw(rng, episodes.repeat(buffer.lengths(episodes)), self.hindsight).observations
+        self.add_to_moments(buffer.draw(rng, episodes.repeat(buffer.lengths(episodes)), self.hindsight).observations)
+
+    def add_to_moments(self, seen: Array) -> None:
         self.goal_moments.add(seen[:, self.layout.desired])
         self.state_moments.add(seen[:, self.layout.state])
 
