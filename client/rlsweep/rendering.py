@@ -32,7 +32,7 @@ class View:
         """Gives what to call after the reset and after each step."""
         if self.mode and self.mode not in env.metadata.get("render_modes", ()):
             raise InvalidInput(f"The environment has no render mode {self.mode!r}.")
-        if self.mode and (renderer := getattr(env.unwrapped, "mujoco_renderer", None)) and renderer.viewer is None:
+        if self.mode and (renderer := _mujoco_renderer(env)) and renderer.viewer is None:
             _set_stage(renderer, self.mode)
             # A closed renderer keeps its OpenGL context, whose finaliser prints a traceback if it runs as Python exits.
             self._cleanup.callback(vars(renderer).clear)
@@ -104,6 +104,13 @@ def _even(frame: Any) -> Any:
     """The colour format halves both sides."""
     height, width = frame.shape[:2]
     return np.ascontiguousarray(frame[: height - height % 2, : width - width % 2, :3], np.uint8)
+
+
+def _mujoco_renderer(env: "Env") -> Any:
+    """Gymnasium-Robotics' mazes leave the drawing to an environment that they hold."""
+    bare = env.unwrapped
+    owners = (each for each in (bare, *vars(bare).values()) if hasattr(each, "mujoco_renderer"))
+    return next((owner.mujoco_renderer for owner in owners), None)
 
 
 def _set_stage(renderer: Any, mode: str) -> None:

@@ -166,9 +166,8 @@ class Run(ABC):
     def best_trial(self) -> str:
         """The best seed of the leading variant."""
         ranking = self.ranking()
-        choose = max if self.stored.state.goal == "maximize" else min
         leaders = [standings[0] for standings in ranking.values() if standings[0].score is not None]
-        best = {leader.task: choose(zip(leader.scores, leader.trials, strict=True))[1] for leader in leaders}
+        best = {leader.task: leader.best_trial(self.stored.state.goal) for leader in leaders}
         if not best:
             raise SweepError(f"No variant of {self.name} has a score yet.")
         if len(ranking) > 1:

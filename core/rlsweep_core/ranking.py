@@ -38,6 +38,11 @@ class Standing:
         score = (self.score or 0) * (-1 if goal == "maximize" else 1)
         return not self.confirmed, self.state in TROUBLED, self.score is None, -self.steps, score, self.variant
 
+    def best_trial(self, goal: Goal) -> str:
+        """Only where there is a score."""
+        choose = max if goal == "maximize" else min
+        return choose(zip(self.scores, self.trials, strict=True))[1]
+
 
 def recorded_score(trial: Trial, step: int) -> float | None:
     """The score at a step where the state has it, and otherwise at the last step before that which it has."""

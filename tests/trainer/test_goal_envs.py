@@ -90,6 +90,7 @@ def test_a_survey_maps_the_cells_that_are_reached():
     ("name", "arguments", "message"),
     [
         ("FourRooms", {"goal": [12.5, 12.5]}, "lies in a wall"),
+        ("FourRooms", {"threshold": 0}, "threshold must be at least"),
         ("FourRooms", {"goal": 3}, "a list of 2 numbers"),
         ("FourRooms", {"end_at_goal": "no"}, "true or false"),
         ("PointTasks", {"distractors": -1}, "from 0 to 12"),

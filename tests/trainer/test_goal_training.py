@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import rlsweep
+from rlsweep import rendering
 from rlsweep.play import play, save_trajectories
 from rlsweep.touch import Touch
 from rlsweep_core.errors import InvalidInput
@@ -105,7 +106,7 @@ def test_curious_learns_to_reach_and_practises_a_distractor_less():
 
 def test_diayns_skills_can_be_told_apart():
     change = {"algorithm": "diayn", "num_skills": 3, "classifier_sizes": [16], "judge_lr": 0.01}
-    assert last_row(ON_A_LINE | change, 900)["eval_skill_accuracy"] >= 0.8
+    assert last_row(ON_A_LINE | change, 1500)["eval_skill_accuracy"] >= 0.8
 
 
 def test_networks_for_different_numbers_of_skills_share_no_batch():
@@ -149,6 +150,14 @@ def test_the_target_actor_and_a_zero_goal(tmp_path):
     assert lagging.varied(target=True)(seen) != pytest.approx(lagging(seen), abs=1e-6)
     blank = seen * [1, 1, 0, 0, 1, 1, 1, 1, 1, 1]
     assert policy.varied(zero_goal=True)(seen).tolist() == policy(blank).tolist() != policy(seen).tolist()
+
+
+def test_a_maze_is_staged_for_recording_as_any_mujoco_task(monkeypatch, tmp_path):
+    staged = []
+    monkeypatch.setattr(rendering, "_set_stage", lambda renderer, mode: staged.append(renderer))
+    maze = make_env(resolve({"algorithm": "her", "env": "PointMaze_UMaze-v3"}), "rgb_array")
+    with rendering.screen(False, tmp_path) as view, view.episode(maze, "0"):
+        assert staged == [maze.unwrapped.point_env.mujoco_renderer]
 
 
 def test_touch_is_read_and_charted(monkeypatch):

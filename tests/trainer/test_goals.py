@@ -21,6 +21,7 @@ from rlsweep_trainer.settings import resolve
 from tests.trainer.contract.goals import POINT, ROOMS, SKILLS, TASKS
 
 RNG = np.random.default_rng
+PICKING = {"algorithm": "goal-gail", "env": "rlsweep/PickAndPlace-v0"}
 
 
 def counting(length, first=0, ending=0):
@@ -259,6 +260,12 @@ def test_intrinsic_rewards_add_up_and_a_still_object_earns_no_control():
     assert trial.rewards(drawn, CPU)[0] == pytest.approx(expected, abs=1e-3)
 
 
+def test_the_object_is_told_apart_however_far_the_environments_goal():
+    trial, _ = prepared(SKILLS | {"algorithm": "diayn", "env": ROOMS["env"], "env_kwargs": {"goal": [20, 20]}}, 3)
+    seen = trial.standardized(np.vstack(trial.buffer.paths()))[:, trial.object]
+    assert seen.std(0) == pytest.approx([1, 1], abs=0.5)
+
+
 def test_without_a_task_skills_see_no_goal():
     _, lesson = prepared(SKILLS | {"algorithm": "diayn"})
     assert not lesson.inputs[..., :4].any() and (lesson.inputs[..., -5:].sum(-1) == 1).all()
@@ -274,6 +281,11 @@ def test_without_a_task_skills_see_no_goal():
         ({"algorithm": "curious", "env": "FetchPush-v4"}, "several tasks"),
         ({"algorithm": "goal-gail", "env": "FetchPush-v4"}, "has no expert"),
         ({"algorithm": "goal-gail", "env": "FetchPushDense-v4", "mode": "her"}, "needs a sparse reward"),
+        ({"algorithm": "goal-gail", "env": "FetchPush-v4", "mode": "her", "goal_pool": 9}, "that takes a goal"),
+        (PICKING | {"carry_on": True}, "can start anywhere"),
+        (PICKING | {"discriminator_agent": "queried"}, "can start anywhere"),
+        (PICKING | {"discriminator_expert": "queried"}, "can start anywhere"),
+        (PICKING | {"polyak": 0.95}, "set tau"),
         (ROOMS | {"two_critics": True}, "needs a gail_decay below 1"),
         (ROOMS | {"gail_decay": 0.9, "goal_weight": 0}, "would leave no reward"),
         (ROOMS | {"demonstrations": "a.npz", "expert_noise_std": 0.1}, "needs an expert that can act"),

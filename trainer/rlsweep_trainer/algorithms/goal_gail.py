@@ -162,4 +162,5 @@ def discriminator_loss(network: Network, expert: Tensor, agent: Tensor, shares: 
         return loss
     between = torch.lerp(expert, agent, shares).requires_grad_()
     (slopes,) = torch.autograd.grad(network(between).sum(), between, create_graph=True)
-    return loss + penalty * (slopes.norm(dim=1) - 1).square().mean()
+    steepness: Tensor = slopes.norm(dim=1)
+    return loss + penalty * (steepness - 1).square().mean()

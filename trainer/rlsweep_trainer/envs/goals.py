@@ -20,7 +20,7 @@ def has_goals(env: gymnasium.Env[Any, Any]) -> bool:
     return vectors and space.is_np_flattenable and space[GOALS[0]].shape == space[GOALS[1]].shape
 
 
-def goal_space(goal_size: int, observation_size: int) -> spaces.Dict:
+def goal_space(goal_size: int, observation_size: int) -> spaces.Space[Any]:
     sizes = dict.fromkeys(GOALS, goal_size) | {"observation": observation_size}
     return spaces.Dict({key: spaces.Box(-np.inf, np.inf, (size,), np.float64) for key, size in sizes.items()})
 
@@ -47,7 +47,7 @@ def _mend_pen(hand: Any) -> None:
     hand.ignore_z_target_rotation, hand._goal_distance = False, distance
 
 
-class GoalVector(gymnasium.Wrapper[Array, Any, Any, Any]):
+class GoalVector(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Observes one vector: the achieved goal, the desired goal, and then the other entries by name."""
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:

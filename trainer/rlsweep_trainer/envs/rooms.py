@@ -53,7 +53,7 @@ class FourRooms(gymnasium.Env[Arrays, Array]):
         render_mode: str | None = None,
     ) -> None:
         self.cell_size, self.render_mode = number("cell_size", cell_size, 0.25), render_mode
-        self._threshold, self._norm = number("threshold", threshold, 0), number("norm", norm, 1)
+        self._threshold, self._norm = number("threshold", threshold, 1e-3), number("norm", norm, 1)
         self._ends, self._random_start = flag("end_at_goal", end_at_goal), flag("random_start", random_start)
         self._only_feasible = flag("only_feasible", only_feasible)
         self._points_per_axis = 2 ** whole("survey_resolution", survey_resolution, 0, 4)

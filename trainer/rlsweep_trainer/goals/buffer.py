@@ -76,7 +76,7 @@ class EpisodeBuffer:
 
     @property
     def priorities(self) -> Array:
-        return self._priorities[self._places(self._starts)]
+        return np.asarray(self._priorities[self._places(self._starts)])
 
     def _places(self, numbers: Array) -> Array:
         return numbers % len(self.replay.rows)
@@ -107,18 +107,18 @@ class EpisodeBuffer:
         """Indices of episodes, from the oldest. They are equally likely without weights, or if those sum to 0."""
         if weights is None or not (totals := np.cumsum(weights, dtype=np.float64))[-1] > 0:
             return rng.integers(len(self), size=shape)
-        return np.searchsorted(totals[:-1], rng.random(shape) * totals[-1], side="right")
+        return np.asarray(np.searchsorted(totals[:-1], rng.random(shape) * totals[-1], side="right"))
 
     def lengths(self, episodes: Array) -> Array:
-        return self._lengths[self._places(self._starts[episodes])].astype(np.int64)
+        return np.asarray(self._lengths[self._places(self._starts[episodes])], np.int64)
 
-    def observations(self, episodes: Array, times: Array) -> Array:
-        return self.replay.rows[self._places(self._starts[episodes] + times), : self._layout.size]
+    def observations(self, episodes: Array | int, times: Array) -> Array:
+        return np.asarray(self.replay.rows[self._places(self._starts[episodes] + times), : self._layout.size])
 
     def paths(self) -> list[Array]:
         """Each episode's observations."""
-        every = np.arange(len(self))
-        return [self.observations(i, np.arange(n + 1)) for i, n in zip(every, self.lengths(every), strict=True)]
+        lengths = self.lengths(np.arange(len(self)))
+        return [self.observations(episode, np.arange(length + 1)) for episode, length in enumerate(lengths)]
 
     def draw(self, rng: np.random.Generator, episodes: Array, hindsight: Hindsight) -> Transitions:
         """A step of each of these episodes."""

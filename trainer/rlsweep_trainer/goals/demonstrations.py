@@ -38,16 +38,14 @@ def expert_of(source: str, env: GoalVector) -> Expert:
 
 
 def _best_policy(address: str) -> Policy:
-    sweep = StoredSweep(open_store(address))
+    sweep = StoredSweep(open_store(Path(address).expanduser() if address.startswith("~/") else address))
     if not sweep.status().phase.final:
         raise SweepError("the sweep has not finished")
     leaders = [standings[0] for standings in sweep.ranking().values() if standings[0].score is not None]
     if len(leaders) != 1:
         raise SweepError(f"the sweep must have one task with a score, not {len(leaders)}")
-    choose = max if sweep.state.goal == "maximize" else min
-    _, trial = choose(zip(leaders[0].scores, leaders[0].trials, strict=True))
     with tempfile.TemporaryDirectory() as folder:
-        sweep.restore(sweep.trial(trial), Path(folder))
+        sweep.restore(sweep.trial(leaders[0].best_trial(sweep.state.goal)), Path(folder), experience=False)
         return load_policy(Path(folder))
 
 
@@ -62,7 +60,7 @@ def _check_sizes(source: str, observation: Any, action: Any, env: GoalVector) ->
 def saved_episodes(path: str, env: GoalVector) -> list[tuple[Array, Array, bool]]:
     """Each one's observations, its actions as the environment took them, and whether it terminated."""
     try:
-        with np.load(path) as saved:
+        with np.load(Path(path).expanduser()) as saved:
             names = "observations", "actions", "next_observations", "terminated", "truncated"
             observations, actions, following, terminated, truncated = (saved[name] for name in names)
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:

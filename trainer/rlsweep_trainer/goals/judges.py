@@ -43,7 +43,7 @@ class Judge:
         """From `[..., inputs]` to `[..., outputs]`."""
         layers = self._layers(torch.tensor(self._trainable.weights[None]).to(device))
         rows = torch.tensor(inputs.reshape(-1, inputs.shape[-1])).to(device)
-        outputs = torch.cat([self._outputs(layers, some) for some in rows.split(AT_ONCE)])
+        outputs = torch.cat([self._outputs(layers, some) for some in torch.split(rows, AT_ONCE)])
         return outputs.cpu().numpy().reshape(*inputs.shape[:-1], -1)
 
     def fit(self, loss: Callable[..., Tensor], data: list[Array], rate: float, device: torch.device) -> float:

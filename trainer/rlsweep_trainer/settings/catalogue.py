@@ -65,7 +65,9 @@ _WITH_GOALS: dict[str, tuple[Known, int]] = {
     },
 }
 GOAL_SIZES = {env: size for env, (_, size) in _WITH_GOALS.items()}
-WITH_EXPERTS = ("rlsweep/FourRooms-v0", "rlsweep/FourRoomsForce-v0", "rlsweep/PickAndPlace-v0")
+ROOMS = ("rlsweep/FourRooms-v0", "rlsweep/FourRoomsForce-v0")
+# These also take a whole goal as an option of `reset`.
+WITH_EXPERTS = (*ROOMS, "rlsweep/PickAndPlace-v0")
 MULTI_TASK = ("rlsweep/FetchTasks-v0", "rlsweep/PointTasks-v0")
 
 ENVIRONMENTS: dict[str, Known] = {

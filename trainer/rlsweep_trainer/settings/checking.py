@@ -155,6 +155,15 @@ _ABSENT = {
             ("q_lr", "the critics' rate is value_lr"),
         )
     },
+    **{
+        (algorithm, name): advice
+        for algorithm in ("her", "goal-gail", "curious", "diayn", "music")
+        for name, advice in (
+            ("polyak", "set tau, which is 1 − polyak"),
+            ("rollout_batch_size", "the episodes of a cycle are num_envs"),
+            ("n_test_rollouts", "set eval_episodes"),
+        )
+    },
     ("vae", "epochs"): "the budget counts epochs with spec.unit: iterations",
     ("ppo", "target_kl"): "epochs never stop early here; kl_coef with kl_target penalises the KL divergence instead",
     ("ppo", "num_minibatches"): "give their size instead: minibatch_size is rollout_steps divided by their number",

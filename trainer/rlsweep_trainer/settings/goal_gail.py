@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from rlsweep_core.training import Parameters
-from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, WITH_EXPERTS
+from rlsweep_trainer.settings.catalogue import ENVIRONMENTS, ROOMS, WITH_EXPERTS
 from rlsweep_trainer.settings.common import Widths, redefault
 from rlsweep_trainer.settings.goals import GoalSettings
 
@@ -131,6 +131,18 @@ class GoalGAILSettings(GoalSettings):
         if self.demonstrations.endswith(".npz"):
             acting = "expert_noise_std", "expert_random_rate", "discriminator_expert"
             self.refuse_idle(*acting, needs="an expert that can act, not a file of demonstrations")
+        return self
+
+    @model_validator(mode="after")
+    def _resettable(self) -> Self:
+        if self.env not in ENVIRONMENTS or self.env in ROOMS or self.wrappers:
+            return self
+        if self.env not in WITH_EXPERTS:
+            self.refuse_idle("goal_pool", "goal_source", needs=f"an environment that takes a goal, unlike {self.env}")
+        anywhere = f"an environment that can start anywhere, unlike {self.env}"
+        self.refuse_idle("carry_on", "discriminator_expert", needs=anywhere)
+        if self.discriminator_agent == "queried":
+            raise self.refuse("discriminator_agent", f"needs {anywhere}")
         return self
 
     @property
