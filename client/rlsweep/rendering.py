@@ -33,7 +33,11 @@ class View:
         if self.mode and self.mode not in env.metadata.get("render_modes", ()):
             raise InvalidInput(f"The environment has no render mode {self.mode!r}.")
         if self.mode and (renderer := _mujoco_renderer(env)) and renderer.viewer is None:
-            _set_stage(renderer, self.mode)
+            if _headless() and "MUJOCO_GL" not in os.environ:
+                os.environ["MUJOCO_GL"] = _offscreen_backend()
+            # A maze keeps its view from above: a camera that followed the body would be in the walls.
+            if hasattr(env.unwrapped, "mujoco_renderer"):
+                _set_stage(renderer, self.mode)
             # A closed renderer keeps its OpenGL context, whose finaliser prints a traceback if it runs as Python exits.
             self._cleanup.callback(vars(renderer).clear)
         if self._record is None:
@@ -118,8 +122,6 @@ def _set_stage(renderer: Any, mode: str) -> None:
     import mujoco
 
     model = renderer.model
-    if _headless() and "MUJOCO_GL" not in os.environ:
-        os.environ["MUJOCO_GL"] = _offscreen_backend()
     track = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, "track")
     if track < 0 or renderer.camera_id not in (-1, track):
         return

@@ -152,12 +152,13 @@ def test_the_target_actor_and_a_zero_goal(tmp_path):
     assert policy.varied(zero_goal=True)(seen).tolist() == policy(blank).tolist() != policy(seen).tolist()
 
 
-def test_a_maze_is_staged_for_recording_as_any_mujoco_task(monkeypatch, tmp_path):
-    staged = []
-    monkeypatch.setattr(rendering, "_set_stage", lambda renderer, mode: staged.append(renderer))
+def test_a_maze_is_recorded_without_a_display(monkeypatch, tmp_path):
     maze = make_env(resolve({"algorithm": "her", "env": "PointMaze_UMaze-v3"}), "rgb_array")
+    monkeypatch.setattr(rendering.os, "environ", {})
+    monkeypatch.setattr(rendering, "_headless", lambda: True)
+    monkeypatch.setattr(rendering, "_offscreen_backend", lambda: "osmesa")
     with rendering.screen(False, tmp_path) as view, view.episode(maze, "0"):
-        assert staged == [maze.unwrapped.point_env.mujoco_renderer]
+        assert rendering.os.environ["MUJOCO_GL"] == "osmesa"
 
 
 def test_touch_is_read_and_charted(monkeypatch):
