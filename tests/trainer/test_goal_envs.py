@@ -61,6 +61,7 @@ def played(env, episodes, act, **arguments):
     ("name", "arguments", "episodes"),
     [
         ("FourRooms", {"random_start": True, "threshold": 0.1, "cell_size": 0.5}, 40),
+        ("FourRooms", {"goal": [22.4, 13.02]}, 1),  # seen only from the very doorstep
         ("FourRoomsForce", {}, 20),
         ("PickAndPlace", {}, 40),
         ("PickAndPlace", {"gripper_in_goal": True}, 5),

@@ -181,6 +181,7 @@ def _next_stop(position: Array, goal: Array) -> Array:
     doorsteps, between = _doorsteps()
     stops = np.vstack([goal, doorsteps])
     ahead = _distances(position, stops)
-    ahead[1:][ahead[1:] < STRIDE] = math.inf
+    # A doorstep that is all but reached gives way to the next stop, unless that means going back through the door.
+    ahead[1:][ahead[1:] < STRIDE] += 1
     stop: Array = stops[np.argmin(ahead + np.append(0, (between + _distances(goal, doorsteps)).min(1)))]
     return stop

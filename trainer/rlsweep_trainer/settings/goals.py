@@ -155,6 +155,7 @@ class CuriousSettings(GoalSettings):
 
 class DIAYNSettings(GoalSettings):
     relabel: Literal["future", "final", "none"] = redefault(GoalSettings, "relabel", "none")
+    action_l2: float = redefault(GoalSettings, "action_l2", 0.1)
     learner: Literal["ddpg", "sac"] = "ddpg"
     """`sac` has a stochastic actor in place of `noise_std`, twin critics, and no `clip_return`."""
     temperature: float = Field(0.004, ge=0)
@@ -202,7 +203,7 @@ class MUSICSettings(DIAYNSettings):
     """With more than 1, DIAYN's reward is added."""
     control_reward: bool = True
     """Pay MUSIC's reward. Without it, the scorer serves only `prioritize`."""
-    control_reward_scale: float = Field(5000.0, gt=0)
+    control_reward_scale: float = Field(50.0, gt=0)
     """The factor on a step's mutual information, which is then clipped to [0, 1] and lowered by 1."""
     scorer_size: int = Field(128, ge=2, le=16384)
     """The width of the network that estimates the mutual information."""
