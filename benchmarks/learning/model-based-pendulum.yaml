@@ -16,6 +16,7 @@ spec:
     - {name: mpc, parameters: {algorithm: mpc, candidates: 150}}
     - {name: me-trpo, parameters: {algorithm: me-trpo}}
     - {name: mb-mpo, parameters: {algorithm: mb-mpo, outer_step: trpo}}
-    - {name: mb-mpo-ppo, parameters: {algorithm: mb-mpo, outer_step: ppo, lr: 0.012, epochs: 4, kl_target: 0.05}}
+    - name: mb-mpo-ppo
+      parameters: {algorithm: mb-mpo, outer_step: ppo, policy_updates: 25, lr: 4e-3, epochs: 6, kl_coef: 0.1}
   seeds: [1, 2, 3]
   steps: 1e4
