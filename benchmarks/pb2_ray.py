@@ -3,8 +3,8 @@
 Rounds are synchronous, as rlsweep's are. Actors are reused, and a member saves once a round.
 """
 
+import statistics
 import sys
-import tempfile
 from pathlib import Path
 
 import yaml
@@ -13,39 +13,46 @@ from ray import tune
 from ray.tune.schedulers.pb2 import PB2
 
 
-def train(config, spec, ledger):
-    import torch
-    from stable_baselines3 import PPO
+class Member(tune.Trainable):
+    """A step is a round. Ray pauses and reuses a class's actors more cheaply than a function's."""
 
-    torch.set_num_threads(1)
-    fixed, interval = spec["parameters"], spec["scheduler"]["pb2"]["interval"]
-    model = PPO(
-        "MlpPolicy",
-        fixed["env"],
-        learning_rate=config["lr"],
-        gae_lambda=config["gae_lambda"],
-        clip_range=config["clip_range"],
-        n_steps=round(config["rollout_steps"] / 1000) * 1000,
-        batch_size=fixed["minibatch_size"],
-        n_epochs=fixed["epochs"],
-        policy_kwargs={"net_arch": fixed["hidden_sizes"]},
-        device="cpu",
-    )
-    until = 0
-    if checkpoint := tune.get_checkpoint():
-        with checkpoint.as_directory() as folder:
-            parameters, model.num_timesteps, until = torch.load(Path(folder, "state.pt"))
-        model.set_parameters(parameters)
-    while True:
-        until, before = until + interval, model.num_timesteps
-        model.learn(until - before, reset_num_timesteps=False)
-        with Path(ledger).open("a", encoding="utf-8") as file:
-            print(model.num_timesteps - before, file=file)
-        returns = [episode["r"] for episode in model.ep_info_buffer]
-        with tempfile.TemporaryDirectory() as folder:
-            torch.save((model.get_parameters(), model.num_timesteps, until), Path(folder, "state.pt"))
-            metrics = {"until": until, "return": sum(returns) / len(returns)}
-            tune.report(metrics, checkpoint=tune.Checkpoint.from_directory(folder))
+    def setup(self, config, spec, ledger):
+        self.spec, self.ledger = spec, Path(ledger)
+        self.reset_config(config)
+
+    def reset_config(self, config):
+        import torch
+        from stable_baselines3 import PPO
+
+        torch.set_num_threads(1)
+        fixed, self.until = self.spec["parameters"], 0
+        self.model = PPO(
+            "MlpPolicy",
+            fixed["env"],
+            learning_rate=config["lr"],
+            gae_lambda=config["gae_lambda"],
+            clip_range=config["clip_range"],
+            n_steps=round(config["rollout_steps"] / 1000) * 1000,
+            batch_size=fixed["minibatch_size"],
+            n_epochs=fixed["epochs"],
+            policy_kwargs={"net_arch": fixed["hidden_sizes"]},
+            device="cpu",
+        )
+        return True
+
+    def step(self):
+        self.until, before = self.until + self.spec["scheduler"]["pb2"]["interval"], self.model.num_timesteps
+        self.model.learn(self.until - before, reset_num_timesteps=False)
+        with self.ledger.open("a", encoding="utf-8") as file:
+            print(self.model.num_timesteps - before, file=file)
+        return {"until": self.until, "return": statistics.fmean(each["r"] for each in self.model.ep_info_buffer)}
+
+    def save_checkpoint(self, _):
+        return {"parameters": self.model.get_parameters(), "steps": self.model.num_timesteps, "until": self.until}
+
+    def load_checkpoint(self, saved):
+        self.model.set_parameters(saved["parameters"])
+        self.model.num_timesteps, self.until = saved["steps"], saved["until"]
 
 
 def main(path):
@@ -61,7 +68,7 @@ def main(path):
             synch=True,
         )
         results = tune.Tuner(
-            tune.with_parameters(train, spec=spec, ledger=str(ledger)),
+            tune.with_parameters(Member, spec=spec, ledger=str(ledger)),
             param_space={name: tune.uniform(*bound) for name, bound in bounds.items()},
             tune_config=tune.TuneConfig(
                 metric="return", mode="max", scheduler=scheduler, num_samples=spec["samples"], reuse_actors=True

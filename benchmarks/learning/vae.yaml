@@ -8,7 +8,7 @@ spec:
     data: mnist_5k.csv.gz
   cases:
     - {name: dense, parameters: {architecture: dense}}
-    - {name: conv, parameters: {architecture: conv}, steps: 12}
+    - {name: conv, parameters: {architecture: conv}, steps: 16}
   seeds: [1, 2, 3]
   unit: iterations
   steps: 40
