@@ -20,23 +20,21 @@ from benchmarks.ppo_speed import time_rlsweep
 from benchmarks.scale import given_cluster
 from tests.support.cluster import sweep
 
-JOB_EVENTS = "jsonpath={.metadata.name} {.status.conditions[?(@.type=='Failed')].status}{'\\n'}"
-
 
 @contextmanager
 def job_events(release):
-    """For each change of a Job: when it was seen, the Job's name, and whether it has failed."""
-    command = ["kubectl", "--namespace", release.namespace, "get", "jobs", "--watch", "--output", JOB_EVENTS]
+    """For each change of a Job: when it was seen, and the Job's name."""
+    command = ["kubectl", "--namespace", release.namespace, "get", "jobs", "--watch", "--no-headers"]
     with subprocess.Popen(command, env=release.cluster.environment, stdout=subprocess.PIPE, text=True) as watch:
         try:
             time.sleep(1)
-            yield ((time.monotonic(), line.split()[0], line.endswith("True\n")) for line in watch.stdout)
+            yield ((time.monotonic(), line.split()[0]) for line in watch.stdout)
         finally:
             watch.kill()
 
 
 def latency(release, repeats=3):
-    """Each Sweep's Job is ended by deleting its pod, as a preemption would."""
+    """Each Sweep's Job is ended by deleting its pod, as a preemption would. The time includes the pod's own exit."""
     trainer = {"image": release.cluster.images["operator"], "command": ["sleep", "600"]}
     firsts, nexts = [], []
     with job_events(release) as events:
@@ -44,29 +42,25 @@ def latency(release, repeats=3):
             own = (event for event in events if event[1].startswith(name))
             applied = time.monotonic()
             release.apply(sweep(name, parameters={"x": 1}, steps=1, trainer=trainer))
-            created, job, _ = next(own)
+            created, job = next(own)
             firsts.append(created - applied)
             release.kubectl("wait", f"sweep/{name}", "--for=jsonpath={.status.trials.running}=1", "--timeout=120s")
             time.sleep(5)
+            deleted = time.monotonic()
             release.kubectl("delete", "pods", f"--selector=job-name={job}", "--wait=false")
-            ended = None
-            for seen, changed, failed in own:
-                if changed != job:
-                    nexts.append(seen - (ended or seen))
-                    break
-                ended = ended or (seen if failed else None)
+            nexts.append(next(seen for seen, changed in own if changed != job) - deleted)
             release.kubectl("delete", "sweep", name)
     return statistics.median(firsts), statistics.median(nexts)
 
 
 def overhead(release, steps=500_000):
-    """The seconds of one sweep on all the cores: from `kubectl apply` to `Complete`, and of `rlsweep run`."""
+    """The seconds of one sweep in one Job with all the cores: from `kubectl apply` to `Complete`, and of `rlsweep run`."""
     spec = yaml.safe_load(Path(__file__).with_name("ppo_sweep.yaml").read_text(encoding="utf-8"))["spec"]
     spec["steps"] = steps
     # The request leaves room for the control plane on a small node. The limit decides how many processes train.
     resources = {"requests": {"cpu": "500m", "memory": "2Gi"}, "limits": {"cpu": len(os.sched_getaffinity(0))}}
     began = time.monotonic()
-    release.apply(sweep("overhead", **spec, resources=resources))
+    release.apply(sweep("overhead", **spec, resources=resources, parallelism=1))
     release.kubectl("wait", "sweep/overhead", "--for=condition=Complete", "--timeout=3600s")
     seconds = time.monotonic() - began
     with tempfile.TemporaryDirectory() as folder:
@@ -81,7 +75,7 @@ def main():
     parts = parser.parse_args().parts
     with given_cluster().release() as release:
         if "latency" in parts:
-            print("to the first Job {:.2f} s; from a Job's end to the next {:.2f} s".format(*latency(release)))
+            print("to the first Job {:.2f} s; from deleting its pod to the next {:.2f} s".format(*latency(release)))
         if "overhead" in parts:
             print("on the cluster {:.1f} s; locally {:.1f} s".format(*overhead(release)))
 
