@@ -54,7 +54,7 @@ def latency(release, repeats=3):
 
 
 def overhead(release, steps=500_000):
-    """The seconds of one sweep in one Job with all the cores: from `kubectl apply` to `Complete`, and of `rlsweep run`."""
+    """A sweep's seconds in one Job with all the cores: from `kubectl apply` to `Complete`, and of `rlsweep run`."""
     spec = yaml.safe_load(Path(__file__).with_name("ppo_sweep.yaml").read_text(encoding="utf-8"))["spec"]
     spec["steps"] = steps
     # The request leaves room for the control plane on a small node. The limit decides how many processes train.

@@ -59,7 +59,7 @@ def test_yaml_is_a_valid_sweep_or_valid_chart_values(text, tmp_path):
     ids=lambda path: str(path.relative_to(ROOT)),
 )
 def test_every_sweep_file_plans(path):
-    assert (documents := load(path))
+    documents = load(path)
     if documents[0].sweep.spec.start_from:
         # Its source is the file beside it, and it is planned against that by the tests of its algorithm.
         source = documents[0].sweep.spec.start_from.sweep
