@@ -17,7 +17,8 @@ from rlsweep_operator.names import SWEEP_LABEL, Metric
 from tests.support.cluster import CHART, require, run, until
 from tests.support.prometheus import watching
 
-NAME, STEPS, TRIALS = "end-to-end", 20480, 6
+# Long enough that a fast machine is still training when its workers report a rate and Prometheus scrapes it.
+NAME, STEPS, TRIALS = "end-to-end", 163_840, 6
 FILE = """\
 apiVersion: rlsweep.io/v1alpha1
 kind: Sweep
@@ -29,7 +30,7 @@ spec:
     lr: {grid: [1e-4, 3e-4, 1e-3]}
   seeds: [1, 2]
   steps: %(steps)d
-  snapshots: {every: 4096}
+  snapshots: {every: 32768}
   trialsPerJob: 3
   device: cpu  # the GPUs are only advertised
   resources:
