@@ -12,7 +12,7 @@ from torch import Tensor
 from rlsweep_trainer.actors import Actor, PolicyActor
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.baselines import LinearBaseline, ValueLesson, fit_values, value_network
-from rlsweep_trainer.minibatches import shuffle
+from rlsweep_trainer.minibatches import shuffle, stackable
 from rlsweep_trainer.nn.adam import Trainable
 from rlsweep_trainer.normalizers import Moments, standardize
 from rlsweep_trainer.rollouts import ActingTrial, Rollout, collect, collect_episodes
@@ -173,3 +173,20 @@ class OnPolicyTrial(ActingTrial[S]):
         if first.value:
             lessons = [each.trial._value_lesson(each) for each in due]
             fit_values(first.value_network, lessons, first.settings.value_function == "gaussian", device)
+
+
+class WholeBatchTrial(OnPolicyTrial[S]):
+    """Its policy takes one step on the whole rollout, and then its value network learns."""
+
+    @classmethod
+    def learn(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
+        metrics: dict[Self, Metrics] = {}
+        for alike in stackable(due, lambda each: each.count, due[0].trial.network, device):
+            metrics |= cls.step_policies(due[0].trial.abreast(alike), device)
+        cls.fit_values(due, device)
+        return metrics
+
+    @classmethod
+    @abstractmethod
+    def step_policies(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
+        """Their tables are of one size."""

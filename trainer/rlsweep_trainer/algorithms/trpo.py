@@ -7,25 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlsweep_trainer.minibatches import WholeBatch, stackable
+from rlsweep_trainer.minibatches import WholeBatch
 from rlsweep_trainer.nn.heads import Spread
-from rlsweep_trainer.on_policy import Experience, OnPolicyTrial
+from rlsweep_trainer.on_policy import Experience, WholeBatchTrial
 from rlsweep_trainer.settings.trpo import TRPOSettings
 from rlsweep_trainer.trial import Metrics
 from rlsweep_trainer.trust_region import trust_region_step
 
 
-class TRPO(OnPolicyTrial[TRPOSettings]):
+class TRPO(WholeBatchTrial[TRPOSettings]):
     @classmethod
-    def learn(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
-        metrics: dict[Self, Metrics] = {}
-        for alike in stackable(due, lambda each: each.count, due[0].trial.network, device):
-            metrics |= cls._step(due[0].trial.abreast(alike), device)
-        cls.fit_values(due, device)
-        return metrics
-
-    @classmethod
-    def _step(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
+    def step_policies(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
         first, settings = due[0].trial, [each.trial.settings for each in due]
         spread, stride = Spread(settings, device), first.settings.fisher_stride
         start = torch.from_numpy(np.stack([each.trial.policy.weights for each in due])).to(device)

@@ -6,10 +6,10 @@ from typing import Any, Self, TypeVar
 import torch
 from torch import Tensor
 
-from rlsweep_trainer.minibatches import WholeBatch, stackable
+from rlsweep_trainer.minibatches import WholeBatch
 from rlsweep_trainer.nn.adam import Adam, column
 from rlsweep_trainer.nn.heads import Spread
-from rlsweep_trainer.on_policy import Experience, OnPolicyTrial
+from rlsweep_trainer.on_policy import Experience, WholeBatchTrial
 from rlsweep_trainer.settings.common import scheduled
 from rlsweep_trainer.settings.impala import IMPALASettings
 from rlsweep_trainer.settings.vpg import VPGSettings
@@ -18,19 +18,11 @@ from rlsweep_trainer.trial import Metrics, Trial
 S = TypeVar("S", bound=VPGSettings | IMPALASettings)
 
 
-class PolicyGradient(OnPolicyTrial[S]):
+class PolicyGradient(WholeBatchTrial[S]):
     """One gradient step on each rollout."""
 
     @classmethod
-    def learn(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
-        metrics: dict[Self, Metrics] = {}
-        for alike in stackable(due, lambda each: each.count, due[0].trial.network, device):
-            metrics |= cls._ascend(due[0].trial.abreast(alike), device)
-        cls.fit_values(due, device)
-        return metrics
-
-    @classmethod
-    def _ascend(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
+    def step_policies(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
         trials = [each.trial for each in due]
         first, settings = trials[0], [trial.settings for trial in trials]
         rates = [scheduled(t.settings.lr, t.settings.lr_schedule, t.progress) for t in trials]
