@@ -8,9 +8,8 @@ import pytest
 import torch
 from torch.distributions import Normal, TanhTransform
 
-from rlsweep_trainer.nn.bfloat16 import Bfloat16Backprop
-from rlsweep_trainer.nn.layers import CPU, Backprop, Perceptron, aligned
-from rlsweep_trainer.nn.wide import WideBackprop
+from rlsweep_trainer.nn.backprop import Backprop, Bfloat16Backprop
+from rlsweep_trainer.nn.layers import CPU, Perceptron, aligned
 from rlsweep_trainer.off_policy.agent import Agent, Design, HostCritic, HostPolicy
 from rlsweep_trainer.off_policy.learner import NOISE_DRAWS, Batch, Learner, Tuning
 
@@ -35,16 +34,6 @@ CASES = {
     ),
 }
 every_case = pytest.mark.parametrize(("design", "tuning"), CASES.values(), ids=CASES)
-
-
-@pytest.fixture
-def passes(request, monkeypatch):
-    monkeypatch.setattr("rlsweep_trainer.off_policy.learner._passes_for", lambda *_: request.param)
-
-
-def every_kind(*kinds):
-    kinds = [Backprop, *[WideBackprop] * torch.backends.mkldnn.is_available(), *kinds]
-    return pytest.mark.parametrize("passes", kinds, indirect=True)
 
 
 def worn_agent(design, seed):
@@ -146,8 +135,7 @@ class Textbook:
 
 
 @every_case
-@every_kind()
-def test_updates_follow_the_papers(design, tuning, passes):
+def test_updates_follow_the_papers(design, tuning):
     agent = worn_agent(design, 1)
     if design.stochastic:
         design.actor.layers(agent.actor.weights[None])[-1][1][..., -1] = 1.9  # so that some spreads pass their limit
@@ -166,10 +154,10 @@ def test_updates_follow_the_papers(design, tuning, passes):
 
 
 @every_case
-@every_kind(Bfloat16Backprop)
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("wide", [False, True], ids=["narrow", "wide"])
-def test_an_agent_learns_the_same_alone_as_beside_others(design, tuning, wide, passes):
-    design = replace(design, hidden_sizes=(130, 64) if wide else design.hidden_sizes)
+def test_an_agent_learns_the_same_alone_as_beside_others(design, tuning, wide, precision):
+    design = replace(design, precision=precision, hidden_sizes=(130, 64) if wide else design.hidden_sizes)
     alone = worn_agent(design, 1)
     agents = [worn_agent(design, 2), copy.deepcopy(alone), worn_agent(design, 3)]
     every_option = Tuning(1e30, 1e30, 1, 1, 1, 0.1, 0.1, ((-1, 1),), 1, (0.5, 0.5), 1, 1, 1)

@@ -6,6 +6,7 @@ import torch
 
 from rlsweep_trainer.algorithms import trial_class
 from rlsweep_trainer.algorithms.impala import v_trace
+from rlsweep_trainer.algorithms.trpo import Policies
 from rlsweep_trainer.baselines import LinearBaseline, ValueLesson, fit_values, value_network
 from rlsweep_trainer.minibatches import WholeBatch, shuffle
 from rlsweep_trainer.nn.adam import Trainable
@@ -13,9 +14,9 @@ from rlsweep_trainer.nn.layers import CPU, Perceptron
 from rlsweep_trainer.rollouts import Rollout, collect, collect_episodes
 from rlsweep_trainer.settings import resolve
 from rlsweep_trainer.settings.trpo import TrustRegionSettings
-from rlsweep_trainer.trust_region import conjugate_gradients, trust_region_step
+from rlsweep_trainer.trust_region import conjugate_gradients, slopes_by_autograd, trust_region_step
 from tests.support.legs import Leg, train
-from tests.trainer.toy_envs import RECALL, TOY
+from tests.trainer.toy_envs import ECHO, RECALL, TOY
 
 
 def begun(**parameters):
@@ -126,6 +127,10 @@ def test_conjugate_gradients_solve_each_row():
     torch.testing.assert_close(conjugate_gradients(times, vectors, 20), torch.linalg.solve(matrices, vectors))
 
 
+def step_from(start, measure, settings):
+    return trust_region_step(start, slopes_by_autograd(start, measure, lambda x: measure(x)[1]), measure, settings)
+
+
 def test_the_step_is_the_natural_gradient_out_to_each_rows_own_bound():
     matrices, vectors, times = quadratics()
     settings = [TrustRegionSettings(max_kl=bound, cg_damping=0, kl_slack=1.001) for bound in (0.01, 0.5)]
@@ -133,7 +138,7 @@ def test_the_step_is_the_natural_gradient_out_to_each_rows_own_bound():
     def measure(weights):
         return (weights * vectors).sum(1, keepdim=True), (weights * times(weights)).sum(1, keepdim=True) / 2
 
-    step, natural = trust_region_step(torch.zeros(2, 5), measure, settings), torch.linalg.solve(matrices, vectors)
+    step, natural = step_from(torch.zeros(2, 5), measure, settings), torch.linalg.solve(matrices, vectors)
     assert step.kl.ravel().tolist() == pytest.approx([0.01, 0.5], rel=1e-4)
     assert torch.cosine_similarity(step.weights, natural).tolist() == pytest.approx([1, 1])
 
@@ -141,9 +146,33 @@ def test_the_step_is_the_natural_gradient_out_to_each_rows_own_bound():
 def test_each_row_backtracks_by_itself_and_one_that_never_gains_stays():
     cliffs = torch.tensor([[2.0], [0.3], [0.0]])
     settings = [TrustRegionSettings(max_kl=0.5, cg_damping=0, backtrack_ratio=0.5, kl_slack=1.001)] * 3
-    step = trust_region_step(torch.zeros(3, 1), lambda x: (x - 10 * (x > cliffs), x * x / 2), settings)
+    step = step_from(torch.zeros(3, 1), lambda x: (x - 10 * (x > cliffs), x * x / 2), settings)
     assert step.length.ravel().tolist() == [1, 0.25, 0]
     assert step.weights.ravel().tolist() == pytest.approx([1, 0.25, 0])
+
+
+@pytest.mark.parametrize("activation", ["tanh", "relu"])
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"env": "CartPole-v1", "hidden_sizes": [8, 6, 7]},
+        {"env": "Pendulum-v1", "hidden_sizes": [], "std_style": "softplus"},
+        {"env": "Hopper-v5", "hidden_sizes": [8, 6], "initial_std": 0.5},
+        {"env": ECHO, "env_kwargs": {"actions": "multi"}, "hidden_sizes": [8]},
+    ],
+    ids=lambda parameters: parameters["env"],
+)
+def test_trpos_fisher_matrix_is_the_hessian_of_the_kl(parameters, activation):
+    trial, generator = begun(algorithm="trpo", activation=activation, **parameters), torch.Generator().manual_seed(0)
+    start, vector = torch.randn(2, 1, trial.network.size, generator=generator) / 3
+    batch = WholeBatch([{"inputs": torch.randn(50, trial.observation_size, generator=generator).numpy()}], CPU)
+
+    def policy(weights):
+        outputs = trial.network(weights, batch["inputs"])
+        return trial.head.distribution(outputs, trial.network.free_parameters(weights), trial.spread)
+
+    _, wanted = torch.autograd.functional.vhp(lambda x: batch.mean(policy(x).kl_from(policy(start))), start, vector)
+    torch.testing.assert_close(Policies([trial], start, batch).fisher()(vector), wanted, rtol=1e-4, atol=1e-5)
 
 
 def test_trpo_keeps_within_its_bound():

@@ -11,9 +11,9 @@ from torch import Tensor
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.minibatches import Minibatches, stretches
 from rlsweep_trainer.nn.adam import Adam, Trainable
+from rlsweep_trainer.nn.backprop import Backprop
 from rlsweep_trainer.nn.distributions import Gaussian
 from rlsweep_trainer.nn.layers import Perceptron
-from rlsweep_trainer.nn.wide import backprop
 from rlsweep_trainer.settings.common import VARIANCE_FLOOR
 
 _RIDGES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
@@ -97,7 +97,7 @@ def _fit(
     tables = tuple({name: table[name] for name in ("inputs", "targets")} for table in tables)
     batch = Minibatches(tables, [order[stretch] for order in orders], device)
     adam = Adam(values, rates=rates, max_norms=max_norms, steps=len(batch), device=device)
-    passes = backprop(network, adam.weights, batch.size)
+    passes = Backprop(network, adam.weights, batch.size)
     means, mean_gradient, targets = passes.outputs[:, :1], passes.output_gradient[:, :1], batch.columns["targets"]
     free, free_gradient = network.free_parameters(adam.weights), network.free_parameters(passes.gradient)
 

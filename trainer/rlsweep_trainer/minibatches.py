@@ -54,18 +54,19 @@ class WholeBatch:
     def __init__(self, tables: Sequence[dict[str, Array]], device: torch.device) -> None:
         self._tables, self._device, self._columns = tables, device, dict[str, Tensor]()
         self.count = len(tables[0]["inputs"])
-        self._weights = ((torch.arange(aligned(self.count)) < self.count) / self.count).to(device)
+        self.weights = ((torch.arange(aligned(self.count)) < self.count) / self.count).to(device)
+        """1 / count for real samples, and 0 for the padding."""
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._columns:
             stacked = np.stack([table[name].T for table in self._tables], dtype=np.float32)
-            padded = np.pad(stacked, ((0, 0), (0, 0), (0, len(self._weights) - self.count)), "edge")
+            padded = np.pad(stacked, ((0, 0), (0, 0), (0, len(self.weights) - self.count)), "edge")
             self._columns[name] = torch.tensor(np.ascontiguousarray(padded), device=self._device)
         return self._columns[name]
 
     def mean(self, values: Tensor) -> Tensor:
         """`[trials, 1]`, over the real samples of `[trials, 1, samples]`, or of `[trials, 1, 1]` that all share."""
-        return (values * self._weights).sum(2)
+        return (values * self.weights).sum(2)
 
 
 class Minibatches:

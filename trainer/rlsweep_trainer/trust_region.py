@@ -25,13 +25,32 @@ class Step(NamedTuple):
     """The share of the full step that was taken: 0 if no try passed."""
 
 
+class Slopes(NamedTuple):
+    """What is known at the weights that a step starts from."""
+
+    surrogate: Tensor
+    gradient: Tensor
+    fisher_times: Callable[[Tensor], Tensor]
+
+
+def slopes_by_autograd(weights: Tensor, measure: Measure, curvature: Callable[[Tensor], Tensor]) -> Slopes:
+    """`curvature` is a KL for the Fisher matrix alone, and may be a cheaper one than `measure`'s."""
+    start = weights.detach().requires_grad_()
+    surrogate, _ = measure(start)
+    (gradient,) = torch.autograd.grad(surrogate.sum(), start)
+    (kl_gradient,) = torch.autograd.grad(curvature(start).sum(), start, create_graph=True)
+
+    def fisher_times(vector: Tensor) -> Tensor:
+        # Given the vector itself, autograd would import sympy to compare shapes, which takes half a second.
+        return torch.autograd.grad((kl_gradient * vector).sum(), start, retain_graph=True)[0]
+
+    return Slopes(surrogate.detach(), gradient, fisher_times)
+
+
 def trust_region_step(
-    weights: Tensor,
-    measure: Measure,
-    settings: Sequence[TrustRegionSettings],
-    curvature: Callable[[Tensor], Tensor] | None = None,
+    weights: Tensor, slopes: Slopes, measure: Measure, settings: Sequence[TrustRegionSettings]
 ) -> Step:
-    """Raise the surrogate within the KL bound. `curvature` is a cheaper KL, for the Fisher matrix alone.
+    """Raise the surrogate within the KL bound. `slopes` has had its last use when `measure` is first called.
 
     The rows share `cg_iterations` and `backtracks`. `measure` may differentiate within itself, as MAML's does.
     """
@@ -39,20 +58,14 @@ def trust_region_step(
         column([getattr(each, name) for each in settings], weights.device)
         for name in ("max_kl", "cg_damping", "backtrack_ratio", "kl_slack")
     )
-    start = weights.detach().requires_grad_()
-    surrogate, kl = measure(start)
-    (gradient,) = torch.autograd.grad(surrogate.sum(), start, retain_graph=curvature is None)
-    (kl_gradient,) = torch.autograd.grad((curvature(start) if curvature else kl).sum(), start, create_graph=True)
 
-    def fisher_times(vector: Tensor) -> Tensor:
-        # Given the vector itself, autograd would import sympy to compare shapes, which takes half a second.
-        (product,) = torch.autograd.grad((kl_gradient * vector).sum(), start, retain_graph=True)
-        return product + damping * vector
+    def damped(vector: Tensor) -> Tensor:
+        return slopes.fisher_times(vector) + damping * vector
 
-    direction = conjugate_gradients(fisher_times, gradient, settings[0].cg_iterations)
+    direction = conjugate_gradients(damped, slopes.gradient, settings[0].cg_iterations)
     # A zero gradient makes this NaN, which no try passes.
-    full_step = direction * (2 * max_kl / _dot(direction, fisher_times(direction))).sqrt()
-    weights, before = start.detach(), surrogate.detach()
+    full_step = direction * (2 * max_kl / _dot(direction, damped(direction))).sqrt()
+    weights, before = weights.detach(), slopes.surrogate
     taken, length = Step(weights, *torch.zeros_like(before).expand(3, -1, -1)), torch.ones_like(before)
     for _ in range(settings[0].backtracks):
         tried = weights + length * full_step

@@ -11,9 +11,8 @@ from torch import Tensor
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.minibatches import Minibatches, in_turns, shuffle, stretches
 from rlsweep_trainer.nn.adam import Adam, column
+from rlsweep_trainer.nn.backprop import Backprop
 from rlsweep_trainer.nn.heads import Spread
-from rlsweep_trainer.nn.layers import Backprop
-from rlsweep_trainer.nn.wide import backprop
 from rlsweep_trainer.on_policy import Experience, OnPolicyTrial
 from rlsweep_trainer.rollouts import Rollout
 from rlsweep_trainer.settings.common import scheduled
@@ -173,7 +172,7 @@ def optimize(lessons: Sequence[Lesson], stretch: slice, device: torch.device) ->
         steps=len(batch),
         device=device,
     )
-    passes = backprop(trials[0].network, adam.weights, batch.size)
+    passes = Backprop(trials[0].network, adam.weights, batch.size)
     loss = Loss(lessons, batch, adam.weights, passes)
     policy_inputs, value_inputs = passes.inputs[: len(trials)], passes.inputs[len(trials) :]
 

@@ -15,7 +15,7 @@ from rlsweep_core.training import Files
 from rlsweep_trainer import mnist
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.minibatches import shuffle
-from rlsweep_trainer.nn.adam import FusedAdam, Trainable, without_denormals
+from rlsweep_trainer.nn.adam import PAPER_EPSILON, Adam, Trainable, without_denormals
 from rlsweep_trainer.nn.autoencoder import Autoencoder
 from rlsweep_trainer.settings.common import scheduled
 from rlsweep_trainer.settings.vae import SIDE, VAESettings
@@ -56,7 +56,9 @@ class VAE(Trial[VAESettings]):
         orders = np.stack([shuffle(trial.rng("order"), count, size, 1) for trial in trials], 1)
         rates = [scheduled(trial.settings.lr, trial.settings.lr_schedule, trial.progress) for trial in trials]
         models = [trial.model for trial in trials]
-        adam = FusedAdam(models, rates=rates, max_norms=[0] * len(trials), steps=len(orders), device=device)
+        adam = Adam(
+            models, rates=rates, max_norms=[0] * len(trials), steps=len(orders), device=device, epsilon=PAPER_EPSILON
+        )
         with without_denormals():
             training, held_out = cls._train(trials, adam, orders), cls._measure(trials, adam.weights)
         adam.write_back()
@@ -68,7 +70,7 @@ class VAE(Trial[VAESettings]):
         }
 
     @classmethod
-    def _train(cls, trials: Sequence[Self], adam: FusedAdam, orders: Array) -> Tensor:
+    def _train(cls, trials: Sequence[Self], adam: Adam, orders: Array) -> Tensor:
         """Returns the mean of each term of the loss, `[2, trials]`."""
         network, gradient = trials[0].network, torch.zeros_like(adam.weights)
         # With the flat buffer as its leaf, autograd would fill a copy of all of it for each layer.

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rlsweep_trainer.arrays import Array, Arrays
-from rlsweep_trainer.nn.adam import FusedAdam, Trainable, without_denormals
+from rlsweep_trainer.nn.adam import PAPER_EPSILON, Adam, Trainable, without_denormals
 from rlsweep_trainer.nn.layers import Activation, Perceptron
 
 Network = Callable[[Tensor], Tensor]
@@ -48,7 +48,9 @@ class Judge:
 
     def fit(self, loss: Callable[..., Tensor], data: list[Array], rate: float, device: torch.device) -> float:
         """One step on `loss(network, *minibatch)` for each entry of the data's first axis. Returns the mean loss."""
-        adam = FusedAdam([self._trainable], rates=[rate], max_norms=[0], steps=len(data[0]), device=device)
+        adam = Adam(
+            [self._trainable], rates=[rate], max_norms=[0], steps=len(data[0]), device=device, epsilon=PAPER_EPSILON
+        )
         gradient, losses = torch.zeros_like(adam.weights), []
         # Views as leaves spare autograd from building a whole flat gradient for each layer.
         layers, places = [part.detach().requires_grad_() for part in self._layers(adam.weights)], self._layers(gradient)

@@ -18,7 +18,7 @@ from rlsweep_trainer.normalizers import CLIP, Moments, standardize
 from rlsweep_trainer.settings.meta import PathSettings
 from rlsweep_trainer.solo import Act
 from rlsweep_trainer.trial import Metrics
-from rlsweep_trainer.trust_region import trust_region_step
+from rlsweep_trainer.trust_region import slopes_by_autograd, trust_region_step
 
 S = TypeVar("S", bound=PathSettings)
 ALL = slice(None)
@@ -125,6 +125,7 @@ class Agent(Generic[S]):
             rows = thinned_rows_of(weights)
             return thinned.mean(thinned.policy(rows).kl_from(thinned.policy(rows.detach()))).mean(0, keepdim=True)
 
-        step = trust_region_step(self.weights(batch.inputs.device), measure, [self.settings], curvature)
+        start = self.weights(batch.inputs.device)
+        step = trust_region_step(start, slopes_by_autograd(start, measure, curvature), measure, [self.settings])
         self.policy.weights[:] = step.weights[0].cpu().numpy()
         return {"kl": step.kl.item(), "step_length": step.length.item()}

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from rlsweep_trainer.arrays import Array, Arrays
-from rlsweep_trainer.nn.adam import FusedAdam, Trainable, without_denormals
-from rlsweep_trainer.nn.bfloat16 import Bfloat16Backprop
-from rlsweep_trainer.nn.layers import Backprop, Perceptron
-from rlsweep_trainer.nn.wide import backprop
+from rlsweep_trainer.nn.adam import PAPER_EPSILON, Adam, Trainable, without_denormals
+from rlsweep_trainer.nn.backprop import PASSES, Backprop
+from rlsweep_trainer.nn.layers import Perceptron
 from rlsweep_trainer.normalizers import Moments
 from rlsweep_trainer.settings.model_based import EnsembleSettings
 from rlsweep_trainer.trial import Metrics
@@ -55,9 +54,7 @@ class Ensemble:
         return WeightNorm(self.network, stacked).refresh() if self.settings.weight_norm else stacked
 
     def passes(self, weights: Tensor, samples: int) -> Backprop:
-        if self.settings.precision == "bfloat16":
-            return Bfloat16Backprop(self.network, weights, samples)
-        return backprop(self.network, weights, samples)
+        return PASSES[self.settings.precision](self.network, weights, samples)
 
     @torch.inference_mode()
     def error(self, table: Array, device: torch.device) -> float:
@@ -107,7 +104,9 @@ class Ensemble:
         device, size = columns[0].device, min(self.settings.model_batch_size, order.shape[1])
         minibatches = _minibatches(order, size, device)
         rates, limits = [self.settings.model_lr] * len(members), [0.0] * len(members)
-        adam = FusedAdam(members, rates=rates, max_norms=limits, steps=len(minibatches), device=device)
+        adam = Adam(
+            members, rates=rates, max_norms=limits, steps=len(minibatches), device=device, epsilon=PAPER_EPSILON
+        )
         norm = WeightNorm(self.network, adam.weights) if self.settings.weight_norm else None
         passes = self.passes(norm.refresh() if norm else adam.weights, size)
         with without_denormals():

@@ -10,8 +10,8 @@ from torch import Tensor
 from rlsweep_trainer.arrays import Array
 from rlsweep_trainer.envs.rewards import Judge
 from rlsweep_trainer.models.ensemble import Ensemble
+from rlsweep_trainer.nn.backprop import Backprop
 from rlsweep_trainer.nn.heads import Head
-from rlsweep_trainer.nn.layers import Backprop
 
 LIMIT = 1000.0
 """Models diverge over long horizons, so without `confine` observations and rewards are clipped to this size."""

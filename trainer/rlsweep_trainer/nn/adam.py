@@ -11,8 +11,13 @@ from torch import Tensor
 
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.nn.graphs import fresh
+from rlsweep_trainer.nn.layers import aligned
 
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-5
+BETA1, BETA2 = 0.9, 0.999
+POLICY_EPSILON, PAPER_EPSILON = 1e-5, 1e-8
+"""The first is usual in policy gradients."""
+_LONG_ROW = 32_000
+"""Parameters, from which a call for each row costs less than a second pass over all."""
 # A clock so late that torch's kernel corrects no bias: the step sizes already do.
 _LATE = [torch.tensor(1e9)]
 
@@ -44,8 +49,6 @@ class Adam:
     The rate is not part of the saved state, so a trial that takes over another's optimiser never inherits it.
     """
 
-    epsilon = EPSILON
-
     def __init__(
         self,
         rows: Sequence[Trainable],
@@ -54,70 +57,70 @@ class Adam:
         max_norms: Sequence[float],
         steps: int,
         device: torch.device,
+        epsilon: float = POLICY_EPSILON,
     ) -> None:
-        self._rows = rows
+        self._rows, self._epsilon = rows, epsilon
         self._clocks, self._taken = [int(row.clock[0]) for row in rows], 0
         self.weights = torch.from_numpy(np.stack([row.weights for row in rows])).to(device)
         self._mean, self._square = torch.from_numpy(np.stack([row.moments for row in rows], axis=1)).to(device)
-        self._scratch = torch.empty_like(self.weights)
         self._max_norm = column([limit or torch.inf for limit in max_norms], device) if any(max_norms) else None
-        sizes = [rate * _correction(clock, steps) for clock, rate in zip(self._clocks, rates, strict=True)]
+        corrections = {clock: _correction(clock, steps) for clock in set(self._clocks)}
+        sizes = [rate * corrections[clock] for clock, rate in zip(self._clocks, rates, strict=True)]
         self._step_sizes = torch.from_numpy(np.stack(sizes, axis=1, dtype=np.float32)).to(device)[..., None]
 
     def step(self, gradient: Tensor) -> None:
         if self._max_norm is not None:
             norm = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)
             gradient.mul_(self._max_norm.div(norm).clamp_(max=1))
-        self._move(gradient)
+        size = gradient.shape[1]
+        if gradient.device.type != "cpu":
+            self._mean.lerp_(gradient, 1 - BETA1)
+            self._square.mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
+            root = torch.sqrt(self._square, out=self._scratch).add_(self._epsilon)
+            self.weights.addcmul_(torch.div(self._mean, root, out=root), fresh(self._next_sizes), value=-1)
+        elif size < _LONG_ROW and size == aligned(size):
+            # The kernel knows only one rate. At a rate and a decay of 1 it overwrites the scratch with the direction.
+            self._fused(self._scratch, self._mean, self._square, gradient, rate=1, decay=1)
+            self.weights.addcmul_(self._scratch, self._next_sizes())
+        else:
+            for parts, row, rate in zip(self._by_row, gradient.unbind(), self._next_sizes().tolist(), strict=True):
+                self._fused(*parts, row, rate=rate[0], decay=0)
 
     def _next_sizes(self) -> Tensor:
         self._taken += 1
         return self._step_sizes[self._taken - 1]
 
-    def _move(self, gradient: Tensor) -> None:
-        self._mean.lerp_(gradient, 1 - BETA1)
-        self._square.mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
-        root = torch.sqrt(self._square, out=self._scratch).add_(self.epsilon)
-        self.weights.addcmul_(torch.div(self._mean, root, out=root), fresh(self._next_sizes), value=-1)
+    @cached_property
+    def _scratch(self) -> Tensor:
+        return torch.zeros_like(self.weights)
+
+    @cached_property
+    def _by_row(self) -> list[tuple[Tensor, Tensor, Tensor]]:
+        return list(zip(self.weights, self._mean, self._square, strict=True))
+
+    def _fused(self, out: Tensor, mean: Tensor, square: Tensor, gradient: Tensor, *, rate: float, decay: float) -> None:
+        """One pass over the memory, which a CPU takes two or three times as fast as one for each operation."""
+        torch._fused_adamw_(
+            [out],
+            [gradient],
+            [mean],
+            [square],
+            [],
+            _LATE,
+            lr=rate,
+            beta1=BETA1,
+            beta2=BETA2,
+            weight_decay=decay,
+            eps=self._epsilon,
+            amsgrad=False,
+            maximize=False,
+        )
 
     def write_back(self) -> None:
         weights, moments = self.weights.cpu().numpy(), torch.stack([self._mean, self._square], 1).cpu().numpy()
         for index, row in enumerate(self._rows):
             row.weights[:], row.moments[:] = weights[index], moments[index]
             row.clock[:] = self._clocks[index] + self._taken
-
-
-class FusedAdam(Adam):
-    """For wide networks. A CPU takes each row in one pass over its memory, which is three times as fast."""
-
-    epsilon = 1e-8
-
-    @cached_property
-    def _operands(self) -> list[tuple[list[Tensor], list[Tensor], list[Tensor], list[float]]]:
-        rows = zip(self.weights, self._mean, self._square, self._step_sizes[..., 0].T.tolist(), strict=True)
-        return [([weights], [mean], [square], sizes) for weights, mean, square, sizes in rows]
-
-    def _move(self, gradient: Tensor) -> None:
-        if gradient.device.type != "cpu":
-            super()._move(gradient)
-            return
-        for row, (weights, mean, square, sizes) in zip(gradient.unbind(), self._operands, strict=True):
-            torch._fused_adam_(
-                weights,
-                [row],
-                mean,
-                square,
-                [],
-                _LATE,
-                lr=sizes[self._taken],
-                beta1=BETA1,
-                beta2=BETA2,
-                weight_decay=0.0,
-                eps=self.epsilon,
-                amsgrad=False,
-                maximize=False,
-            )
-        self._taken += 1
 
 
 def _correction(clock: int, steps: int) -> Array:

@@ -5,6 +5,7 @@ Each works under autograd. For use with `Backprop`, `gradients` gives by hand th
     sum over samples of (on_log_prob * log_prob(actions) + on_entropy * entropy() + on_kl * kl_from(old))
 
 with respect to the network's outputs and its free parameters, for the actions last given to `log_prob`.
+`curvature` multiplies a change of those two by each sample's Fisher matrix, which is the Hessian of `kl_from`.
 """
 
 import math
@@ -46,6 +47,9 @@ class Categorical:
             outputs += (self.probs - old.probs).mul_(on_kl)
         return outputs, None
 
+    def curvature(self, outputs: Tensor, free: Tensor) -> tuple[Tensor, Tensor | None]:
+        return (outputs - (self.probs * outputs).sum(1, keepdim=True)).mul_(self.probs), None
+
 
 class MultiCategorical:
     """Independent choices, with their logits and their one-hot actions end to end."""
@@ -70,6 +74,10 @@ class MultiCategorical:
             for index, part in enumerate(self._parts)
         ]
         return torch.cat(outputs, 1), None
+
+    def curvature(self, outputs: Tensor, free: Tensor) -> tuple[Tensor, Tensor | None]:
+        changes = zip(self._parts, outputs.split_with_sizes(self._sizes, 1), strict=True)
+        return torch.cat([part.curvature(change, free)[0] for part, change in changes], 1), None
 
 
 class Gaussian:
@@ -106,3 +114,7 @@ class Gaussian:
             outputs.addcmul_(shift, weight)
             spread.addcmul_(torch.addcmul(old.variance - self.variance, shift, shift), weight, value=-1)
         return outputs, spread.sum(2, keepdim=True).mul_(self._slope).div_(self.variance).mul_(0.5)
+
+    def curvature(self, outputs: Tensor, free: Tensor) -> tuple[Tensor, Tensor | None]:
+        relative = self._slope / self.variance
+        return outputs / self.variance, (relative * relative).mul_(free).mul_(0.5)

@@ -103,75 +103,13 @@ def _minus_one(device: torch.device) -> Tensor:
     return torch.full((), -1.0, device=device)
 
 
-def _layer(x: Tensor, weight: Tensor, bias: Tensor, activation: Activation | None, out: Tensor | None = None) -> Tensor:
+def _layer(x: Tensor, weight: Tensor, bias: Tensor, activation: Activation | None) -> Tensor:
     if activation == "tanh":
         # tanh(x) = 2 sigmoid(2x) − 1, which takes a third of the time on a CPU.
-        squashed = torch.baddbmm(bias, weight, x, beta=2, alpha=2, out=out).sigmoid_()
-        return torch.add(_minus_one(x.device), squashed, alpha=2, out=out)
-    y = torch.baddbmm(bias, weight, x, out=out)
+        squashed = torch.baddbmm(bias, weight, x, beta=2, alpha=2).sigmoid_()
+        return torch.add(_minus_one(x.device), squashed, alpha=2)
+    y = torch.baddbmm(bias, weight, x)
     return y.relu_() if activation else y
-
-
-class Backprop:
-    """Forward and backward passes over fixed buffers, without autograd, whose bookkeeping would cost more than they do.
-
-    Fill `inputs` and call `forward`; then fill `output_gradient` and call `backward`, which sets `gradient`.
-    """
-
-    def __init__(self, network: Perceptron, flat: Tensor, samples: int, sharing: "Backprop | None" = None) -> None:
-        """Passes that never overlap stay in the CPU's caches by `sharing` another's buffers, or their first rows."""
-        self._activation, rows = network.activation, len(flat)
-        if sharing:
-            self._buffers: list[Tensor] = [buffer[:rows] for buffer in sharing._buffers]
-        else:
-            self._buffers = [torch.zeros_like(flat), flat.new_zeros(rows, samples, network.sizes[0])]
-            self._buffers += [flat.new_zeros(rows, width, samples) for width in network.sizes[1:] for _ in range(2)]
-        self.gradient = self._buffers[0]
-        self.inputs = self._buffers[1]
-        """Samples first, as they are gathered."""
-        values, deltas = [self.inputs.mT, *self._buffers[2::2]], self._buffers[3::2]
-        self.outputs, self.output_gradient = values[-1], deltas[-1]
-
-        # Making a view costs as much as a small kernel, so all are made here.
-        layers = network.layers(flat)
-        self._forward = [
-            (x, weight.mT, bias.mT, network.activation if y is not self.outputs else None, y)
-            for (weight, bias), (x, y) in zip(layers, pairwise(values), strict=True)
-        ]
-        self._backward = [
-            (values[i], layers[i][0], deltas[i], deltas[i].mT, deltas[i - 1] if i else None, weight, bias[:, 0])
-            for i, (weight, bias) in enumerate(network.layers(self.gradient))
-        ][::-1]
-
-    def forward(self) -> None:
-        for arguments in self._forward:
-            _layer(*arguments)
-
-    def backward(self) -> None:
-        for x, weight, delta, delta_transposed, below, weight_gradient, bias_gradient in self._backward:
-            torch.bmm(x, delta_transposed, out=weight_gradient)
-            torch.sum(delta, 2, out=bias_gradient)
-            if below is not None:
-                self._descend(x, weight, delta, below)
-
-    def input_gradient(self, last: int) -> Tensor:
-        """In place of `backward`, at half its cost: the gradient by the `last` inputs, `[rows, last, samples]`."""
-        for x, weight, delta, _, below, _, _ in self._backward:
-            if below is not None:
-                self._descend(x, weight, delta, below)
-        # A width of 1 would round differently in a row that is alone.
-        return torch.bmm(weight[:, -max(last, 2) :], delta)[:, -last:]
-
-    def _descend(self, x: Tensor, weight: Tensor, delta: Tensor, below: Tensor) -> None:
-        through_activation(torch.bmm(weight, delta, out=below), x, self._activation)
-
-
-def through_activation(gradient: Tensor, outputs: Tensor, activation: Activation) -> None:
-    """Turn a gradient by an activation's outputs into that by its inputs."""
-    if activation == "tanh":
-        torch.ops.aten.tanh_backward.grad_input(gradient, outputs, grad_input=gradient)
-    else:
-        torch.ops.aten.threshold_backward.grad_input(gradient, outputs, 0, grad_input=gradient)
 
 
 class HostNetwork:

@@ -14,12 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlsweep_trainer.nn.adam import FusedAdam, Trainable, column
-from rlsweep_trainer.nn.bfloat16 import Bfloat16Backprop
+from rlsweep_trainer.nn.adam import PAPER_EPSILON, Adam, Trainable, column
+from rlsweep_trainer.nn.backprop import PASSES, Backprop
 from rlsweep_trainer.nn.graphs import Graphed, fresh
-from rlsweep_trainer.nn.layers import Backprop, aligned
-from rlsweep_trainer.nn.wide import WideBackprop, is_wide
-from rlsweep_trainer.off_policy.agent import Agent, Design, HostPolicy
+from rlsweep_trainer.nn.layers import aligned
+from rlsweep_trainer.off_policy.agent import Agent, HostPolicy
 from rlsweep_trainer.off_policy.squashing import Squashed, SquashedGaussian
 
 NOISE_DRAWS = 16
@@ -87,7 +86,7 @@ class Learner:
         """Turns a sum into the mean, and leaves out the padding."""
         self._gamma, self._tau = self._column(lambda each: each.gamma), self._column(lambda each: each.tau)
         self._noise = _normal_draws(rngs, (self._design.actions, self._samples), device).__next__
-        self._passes = _passes_for(self._design, self._samples, device)
+        self._passes = PASSES[self._design.precision]
         self._stack_actors()
         self._stack_critics()
         self._prepare_targets()
@@ -103,8 +102,10 @@ class Learner:
     def _column(self, number: Callable[[Tuning], float]) -> Tensor:
         return column([number(tuning) for tuning in self._tunings], self._device)
 
-    def _adam(self, rows: Sequence[Trainable], rates: list[float], max_norms: list[float]) -> FusedAdam:
-        return FusedAdam(rows, rates=rates, max_norms=max_norms, steps=self._updates, device=self._device)
+    def _adam(self, rows: Sequence[Trainable], rates: list[float], max_norms: list[float]) -> Adam:
+        return Adam(
+            rows, rates=rates, max_norms=max_norms, steps=self._updates, device=self._device, epsilon=PAPER_EPSILON
+        )
 
     def _stack_actors(self) -> None:
         design, agents, tunings = self._design, self._agents, self._tunings
@@ -312,12 +313,6 @@ class Learner:
             for agent, weights in zip(self._agents, self._target_actor_weights.cpu().numpy(), strict=True):
                 agent.target_actor[:] = weights
         return [{name: values[index] for name, values in metrics.items()} for index in range(len(self._agents))]
-
-
-def _passes_for(design: Design, samples: int, device: torch.device) -> type[Backprop]:
-    if design.precision == "bfloat16":
-        return Bfloat16Backprop
-    return WideBackprop if is_wide(design.critic, samples, device) else Backprop
 
 
 def _normal_draws(

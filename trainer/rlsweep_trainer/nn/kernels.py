@@ -1,0 +1,66 @@
+"""The operations of `Backprop`, each bound once to its buffers. Making a view costs as much as a small kernel.
+
+On a CPU, float32 goes through numpy. Its BLAS uses AVX-512 on AMD's too, where torch's does not, and so multiplies two
+to three times as fast. It also takes each row's matrices by themselves.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlsweep_trainer.nn.layers import Activation
+
+Kernel = Callable[[], object]
+
+_SMALL_PRODUCT = 16**3
+"""Up to so many multiplications in bfloat16, counted over all the rows, torch takes a path that rounds differently."""
+
+
+def _suits_numpy(tensor: Tensor) -> bool:
+    return tensor.device.type == "cpu" and tensor.dtype == torch.float32
+
+
+def product(left: Tensor, right: Tensor, out: Tensor) -> Kernel:
+    if left.shape[2] == 1:
+        return partial(torch.mul, left, right, out=out)
+    if _suits_numpy(out):
+        return partial(np.matmul, left.numpy(), right.numpy(), out.numpy())
+    if out.dtype == torch.bfloat16 and left.shape[1] * left.shape[2] * right.shape[2] <= _SMALL_PRODUCT:
+        return partial(_small_product, left, right, out)
+    return partial(torch.bmm, left, right, out=out)
+
+
+def _small_product(left: Tensor, right: Tensor, out: Tensor) -> None:
+    for row, one, other in zip(out, left, right, strict=True):
+        row.copy_(one.float() @ other.float())
+
+
+def copy(source: Tensor, out: Tensor) -> Kernel:
+    return partial(out.copy_, source)
+
+
+def activate(values: Tensor, activation: Activation) -> Kernel:
+    if activation == "tanh":
+        return tanh(values, values)
+    return partial(_signed(values).clamp_min_, 0)
+
+
+def tanh(values: Tensor, out: Tensor) -> Kernel:
+    """On AMD's CPUs torch's takes ten times as long."""
+    return partial(np.tanh, values.numpy(), out.numpy()) if _suits_numpy(out) else partial(torch.tanh, values, out=out)
+
+
+def slope(changes: Tensor, outputs: Tensor, activation: Activation) -> Kernel:
+    """Multiply by the activation's derivative, given its outputs."""
+    if activation == "tanh":
+        return partial(torch.ops.aten.tanh_backward.grad_input, changes, outputs, grad_input=changes)
+    changes = _signed(changes)
+    return partial(torch.ops.aten.threshold_backward.grad_input, changes, _signed(outputs), 0, grad_input=changes)
+
+
+def _signed(values: Tensor) -> Tensor:
+    """For what looks only at signs. As whole numbers, bfloat16's bits keep theirs, and a CPU need not convert them."""
+    return values.view(torch.int16) if values.dtype == torch.bfloat16 else values
