@@ -55,6 +55,18 @@ def test_transitions_are_gymnasiums_to_the_bit(name, arguments):
     assert_same_transitions(name, arguments, 100, lambda env, _: env.action_space.sample())
 
 
+def test_a_cheetah_on_its_back_is_gymnasiums_too():
+    """Only then do two shapes of one body, its torso and its head, touch the floor."""
+    touching = set()
+
+    def act(env, _):
+        touching.add(frozenset(env.unwrapped.data.contact.geom2))
+        return env.action_space.sample()
+
+    assert_same_transitions("HalfCheetah-v5", {"reset_noise_scale": 2}, 100, act)
+    assert any({1, 2} <= geoms for geoms in touching)
+
+
 @pytest.mark.parametrize("name", ["LunarLander-v3", "LunarLanderContinuous-v3"])
 def test_a_good_landing_is_gymnasiums_too(name):
     assert 100 in assert_same_transitions(name, {}, 400, heuristic)

@@ -161,7 +161,8 @@ def test_an_agent_learns_the_same_alone_as_beside_others(design, tuning, wide, p
     alone = worn_agent(design, 1)
     agents = [worn_agent(design, 2), copy.deepcopy(alone), worn_agent(design, 3)]
     every_option = Tuning(1e30, 1e30, 1, 1, 1, 0.1, 0.1, ((-1, 1),), 1, (0.5, 0.5), 1, 1, 1)
-    metrics = learn(agents, [every_option, tuning, PLAIN], [2, 1, 3]).write_back()
+    with np.errstate(all="ignore"):
+        metrics = learn(agents, [every_option, tuning, PLAIN], [2, 1, 3]).write_back()
     assert learn([alone], [tuning], [1]).write_back() == [metrics[1]]
     np.testing.assert_equal(alone.arrays(), agents[1].arrays())
 

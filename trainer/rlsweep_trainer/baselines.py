@@ -97,7 +97,7 @@ def _fit(
     tables = tuple({name: table[name] for name in ("inputs", "targets")} for table in tables)
     batch = Minibatches(tables, [order[stretch] for order in orders], device)
     adam = Adam(values, rates=rates, max_norms=max_norms, steps=len(batch), device=device)
-    passes = Backprop(network, adam.weights, batch.size)
+    passes = Backprop(network, adam.weights, batch.size, real=batch.real)
     means, mean_gradient, targets = passes.outputs[:, :1], passes.output_gradient[:, :1], batch.columns["targets"]
     free, free_gradient = network.free_parameters(adam.weights), network.free_parameters(passes.gradient)
 

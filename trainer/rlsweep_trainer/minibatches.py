@@ -77,7 +77,7 @@ class Minibatches:
 
     def __init__(self, tables: Sequence[dict[str, Array]], orders: Sequence[Array], device: torch.device) -> None:
         """Each table maps names to `[count, width]` arrays. The one named `inputs` is the network's."""
-        size = orders[0].shape[1]
+        self.real = size = orders[0].shape[1]
         self.size = aligned(size)
         self.weights = ((torch.arange(self.size) < size) / size).to(device)
 

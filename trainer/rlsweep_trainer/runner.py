@@ -15,6 +15,7 @@ from rlsweep_trainer.arrays import Arrays
 from rlsweep_trainer.envs.making import describe
 from rlsweep_trainer.envs.spreading import spreading
 from rlsweep_trainer.nn.layers import CPU
+from rlsweep_trainer.nn.threads import threading_products
 from rlsweep_trainer.settings import resolve
 from rlsweep_trainer.snapshots import Snapshot, to_files
 from rlsweep_trainer.trial import EnvTrial, Metrics, Trial
@@ -31,7 +32,12 @@ class BuiltinRunner:
         # With more threads, sums would be split in ways that depend on the batch.
         torch.set_num_threads(1)
         # One trial's overflow is that trial's result, and no cause for warnings.
-        with spreading(lane), ExitStack() as closing, np.errstate(all="ignore"):
+        with (
+            spreading(lane) as spreader,
+            threading_products(spreader.usable_cpus),
+            ExitStack() as closing,
+            np.errstate(all="ignore"),
+        ):
             device = _device(lane)
             trials = {trial: leg for leg in legs if (trial := _start(leg, closing))}
             batches = _by_spaces([trial for trial, leg in trials.items() if _goes_on(trial, leg, lane)])

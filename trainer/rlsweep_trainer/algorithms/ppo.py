@@ -19,8 +19,8 @@ from rlsweep_trainer.settings.common import scheduled
 from rlsweep_trainer.settings.ppo import PPOSettings
 from rlsweep_trainer.trial import Metrics
 
-CACHED_WEIGHTS = 50_000
-"""Of the policies that a CPU updates at once: eight of the default size."""
+CACHED_WEIGHTS = 100_000
+"""Of the policies that a CPU updates at once: sixteen of the default size."""
 
 
 @dataclass
@@ -172,7 +172,7 @@ def optimize(lessons: Sequence[Lesson], stretch: slice, device: torch.device) ->
         steps=len(batch),
         device=device,
     )
-    passes = Backprop(trials[0].network, adam.weights, batch.size)
+    passes = Backprop(trials[0].network, adam.weights, batch.size, real=batch.real)
     loss = Loss(lessons, batch, adam.weights, passes)
     policy_inputs, value_inputs = passes.inputs[: len(trials)], passes.inputs[len(trials) :]
 

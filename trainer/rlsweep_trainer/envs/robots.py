@@ -32,9 +32,12 @@ def _falling(robot: Any, calm: Callable[[], bool]) -> Step:
 
 
 def runner_step(robot: Any, is_healthy: Callable[[], bool] | None = None) -> Step:
-    from mujoco import mj_step
+    from mujoco import mj_step, mjtDisableBit
 
     model, data, frames, dt = robot.model, robot.data, robot.frame_skip, robot.dt
+    if model.body_geomnum.max() <= 2:
+        # Testing so few shapes is quicker than searching a tree of them, and finds the same contacts.
+        model.opt.disableflags |= int(mjtDisableBit.mjDSBL_MIDPHASE)
     item, velocity, control = data.qpos.item, data.qvel, data.ctrl
     position = data.qpos[1:] if robot._exclude_current_positions_from_observation else data.qpos
     observation = np.empty(len(position) + len(velocity))
@@ -44,14 +47,14 @@ def runner_step(robot: Any, is_healthy: Callable[[], bool] | None = None) -> Ste
 
     def simulate(action: Array) -> tuple[float, Array]:
         before = item(0)
-        control[:] = action
+        control[...] = action
         mj_step(model, data, frames)
         return before, action
 
     def read(taken: tuple[float, Array]) -> Transition:
         before, action = taken
         cost = float(control_weight * total(action * action))
-        seen_position[:], seen_velocity[:] = position, velocity
+        seen_position[...], seen_velocity[...] = position, velocity
         speed = (item(0) - before) / dt
         forward = forward_weight * (speed if target is None else -abs(speed - target))
         if is_healthy is None:

@@ -53,7 +53,7 @@ class Spreader:
 
     def watches(self, envs: Sequence[Episodes]) -> bool:
         """Whether to `record` these environments' steps."""
-        return len(envs) > 1 and self._crews < MOST_CREWS and self._usable() > 1 and self._settled.isdisjoint(envs)
+        return len(envs) > 1 and self._crews < MOST_CREWS and self.usable_cpus() > 1 and self._settled.isdisjoint(envs)
 
     def record(self, envs: Sequence[Episodes], timing: Timing) -> bool:
         """Returns whether that was enough for now. Then some of the environments may be `away`."""
@@ -61,7 +61,7 @@ class Spreader:
         if total.cpu < TIMING_SECONDS:
             self._timings[envs[0]] = total
             return False
-        cpus = self._usable()
+        cpus = self.usable_cpus()
         count = processes(len(envs), total.cpu / total.steps, cpus)
         if cpus == 1 or (count > 1 and total.wall > CROWDED * total.cpu):
             return True  # to be timed again
@@ -74,7 +74,7 @@ class Spreader:
         for helper in self._helpers:
             helper.close()
 
-    def _usable(self) -> int:
+    def usable_cpus(self) -> int:
         if (now := time.monotonic()) > self._looked_at + LOOK_SECONDS:
             seen = self._lane.usable_cpus()
             self._cpus, self._last_seen, self._looked_at = min(seen, self._last_seen), seen, now
@@ -123,12 +123,12 @@ current: ContextVar[Spreader | None] = ContextVar("spreader", default=None)
 
 
 @contextmanager
-def spreading(lane: Lane) -> Iterator[None]:
+def spreading(lane: Lane) -> Iterator[Spreader]:
     """Within this, an `EnvBatch` may use the lane's spare CPUs. Its environments must be closed within it too."""
     spreader = Spreader(lane)
     token = current.set(spreader)
     try:
-        yield
+        yield spreader
     except HelperDied as death:
         # As if the lane itself had died. SIGKILL comes from the kernel, for want of memory.
         raise (MemoryError if death.code == -signal.SIGKILL else RuntimeError)(str(death)) from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +21,7 @@ _LONG_ROW = 32_000
 """Parameters, from which a call for each row costs less than a second pass over all."""
 # A clock so late that torch's kernel corrects no bias: the step sizes already do.
 _LATE = [torch.tensor(1e9)]
+_flushing = ContextVar("flushing", default=False)
 
 
 @dataclass
@@ -132,8 +134,10 @@ def _correction(clock: int, steps: int) -> Array:
 @contextmanager
 def without_denormals() -> Iterator[None]:
     """The moments of an idle weight decay into denormal numbers, which slow a CPU. Simulators must still see them."""
+    token = _flushing.set(True)
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(False)
+        _flushing.reset(token)
+        torch.set_flush_denormal(_flushing.get())

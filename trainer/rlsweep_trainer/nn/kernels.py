@@ -4,7 +4,7 @@ On a CPU, float32 goes through numpy. Its BLAS uses AVX-512 on AMD's too, where 
 to three times as fast. It also takes each row's matrices by themselves.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -12,11 +12,18 @@ import torch
 from torch import Tensor
 
 from rlsweep_trainer.nn.layers import Activation
+from rlsweep_trainer.nn.threads import THREAD_WORK, LargeProduct
 
 Kernel = Callable[[], object]
 
 _SMALL_PRODUCT = 16**3
 """Up to so many multiplications in bfloat16, counted over all the rows, torch takes a path that rounds differently."""
+_LONG_SUM = 320
+
+
+def run(kernels: Iterable[Kernel]) -> None:
+    for kernel in kernels:
+        kernel()
 
 
 def _suits_numpy(tensor: Tensor) -> bool:
@@ -24,13 +31,20 @@ def _suits_numpy(tensor: Tensor) -> bool:
 
 
 def product(left: Tensor, right: Tensor, out: Tensor) -> Kernel:
-    if left.shape[2] == 1:
+    depth = left.shape[2]
+    work = left.shape[1] * depth * right.shape[2]
+    if depth == 1:
         return partial(torch.mul, left, right, out=out)
-    if _suits_numpy(out):
+    if not _suits_numpy(out):
+        small = out.dtype == torch.bfloat16 and work <= _SMALL_PRODUCT
+        return partial(_small_product, left, right, out) if small else partial(torch.bmm, left, right, out=out)
+    if work < 2 * THREAD_WORK:
         return partial(np.matmul, left.numpy(), right.numpy(), out.numpy())
-    if out.dtype == torch.bfloat16 and left.shape[1] * left.shape[2] * right.shape[2] <= _SMALL_PRODUCT:
-        return partial(_small_product, left, right, out)
-    return partial(torch.bmm, left, right, out=out)
+    if depth > _LONG_SUM and depth % 32 == 1:
+        # BLAS cuts a long sum of odd length differently when it has threads, so the bias is added afterwards.
+        weights = product(left[..., :-1], right[:, :-1], out)
+        return partial(run, [weights, partial(out.addcmul_, left[..., -1:], right[:, -1:])])
+    return LargeProduct(left.numpy(), right.numpy(), out.numpy())
 
 
 def _small_product(left: Tensor, right: Tensor, out: Tensor) -> None:

@@ -86,7 +86,7 @@ class Learner:
         """Turns a sum into the mean, and leaves out the padding."""
         self._gamma, self._tau = self._column(lambda each: each.gamma), self._column(lambda each: each.tau)
         self._noise = _normal_draws(rngs, (self._design.actions, self._samples), device).__next__
-        self._passes = PASSES[self._design.precision]
+        self._passes = partial(PASSES[self._design.precision], real=batch_size)
         self._stack_actors()
         self._stack_critics()
         self._prepare_targets()

@@ -1,0 +1,92 @@
+"""The hand-written passes against autograd, and large products on several threads."""
+
+import numpy as np
+import pytest
+import torch
+
+from rlsweep_trainer.nn import threads
+from rlsweep_trainer.nn.adam import without_denormals
+from rlsweep_trainer.nn.backprop import Backprop
+from rlsweep_trainer.nn.layers import Perceptron
+from rlsweep_trainer.nn.threads import LargeProduct, threading_products
+from tests.support.legs import Leg, train
+
+SHAPES = [(3, 1), (1, 1, 1), (5, 7, 6, 4), (4, 9, 1, 8, 2), (6, 512, 400, 3)]
+
+
+@pytest.mark.parametrize("sizes", SHAPES, ids=str)
+@pytest.mark.parametrize("activation", ["tanh", "relu"])
+@pytest.mark.parametrize("real", [1, 50, 64])
+def test_the_passes_are_autograds_on_the_real_samples(sizes, activation, real):
+    network, generator = Perceptron(sizes, activation), torch.Generator().manual_seed(0)
+    flat, direction = torch.randn(2, 3, network.size, generator=generator) / max(sizes) ** 0.5
+    passes = Backprop(network, flat, 64, real=real)
+    inputs = passes.inputs.normal_(generator=generator)[:, :real].mT.double()
+    on_outputs = passes.output_gradient.normal_(generator=generator)[..., :real].double()
+    outputs, pull = torch.func.vjp(network, flat.double(), inputs)
+    on_weights, on_inputs = pull(on_outputs)
+    _, change = torch.autograd.functional.jvp(lambda x: network(x, inputs), flat.double(), direction.double())
+
+    def assert_close(found, wanted):
+        torch.testing.assert_close(found, wanted.float(), rtol=1e-4, atol=1e-4)
+
+    passes.forward()
+    assert_close(passes.outputs[..., :real], outputs)
+    assert not passes.outputs[..., real:].any()
+    passes.backward()
+    assert_close(passes.gradient, on_weights)
+    assert_close(passes.input_gradient(1)[..., :real], on_inputs[:, -1:])
+    passes.tangent(direction)()
+    assert_close(passes.output_gradient[..., :real], change)
+
+
+@pytest.fixture
+def shared(monkeypatch):
+    """Makes a product with two CPUs, on a BLAS whose threads err by so much and take so long."""
+
+    def make(error=0.0, seconds=0.5):
+        def multiply(left, right, out, count):
+            np.matmul(left, right, out)
+            out += error * (count > 1)
+            return 1.0 if count == 1 else seconds
+
+        monkeypatch.setattr(threads, "_multiply", multiply)
+        threads._rehearse.cache_clear()
+        with threading_products(lambda: 2):
+            return LargeProduct(*np.ones((3, 1, 256, 256), np.float32))
+
+    yield make
+    threads._rehearse.cache_clear()
+
+
+def test_threads_are_used_only_if_they_give_the_same_bits(shared):
+    assert (shared().threads, shared(error=1e-6).threads) == (2, 1)
+
+
+@pytest.mark.parametrize(("seconds", "kept"), [(0.5, 2), (1.5, 1)])
+def test_threads_are_kept_only_while_they_gain_time(shared, seconds, kept):
+    product = shared(seconds=seconds)
+    for _ in range(3):
+        product()
+    assert product.threads == kept
+
+
+def test_a_wide_trial_learns_the_same_on_more_cpus():
+    parameters = {"algorithm": "td3", "env": "Pendulum-v1", "hidden_sizes": [512, 300], "batch_size": 100}
+    parameters |= {"warmup_steps": 10, "rollout_steps": 10}
+    threads._rehearse.cache_clear()
+    alone = train(Leg(parameters, until=20, metric="q"))
+    assert not threads._rehearse.cache_info().misses
+    assert train(Leg(parameters, until=20, metric="q"), cpus=3).files == alone.files
+    assert threads._rehearse.cache_info().misses
+
+
+def test_denormals_are_flushed_until_the_outermost_block_ends():
+    def survives():
+        return bool(np.float32(1e-30) * np.float32(1e-10))
+
+    with without_denormals():
+        with without_denormals():
+            pass
+        assert not survives()
+    assert survives()

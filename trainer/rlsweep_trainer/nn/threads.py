@@ -1,0 +1,93 @@
+"""Shares a large matrix product among the lane's spare CPUs, but only where no bit of it changes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, lru_cache
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from rlsweep_trainer.arrays import Array
+from rlsweep_trainer.nn.adam import without_denormals
+
+THREAD_WORK = 5_000_000
+"""The fewest multiplications that repay a thread."""
+PATIENCE_SECONDS = 0.02
+"""How much time threads may lose before they are given up. On crowded cores they wait for each other."""
+
+_usable: ContextVar[Callable[[], int]] = ContextVar("usable", default=lambda: 1)
+
+Layout = tuple[tuple[int, int], bool]
+"""A matrix's shape, and whether it is stored by columns."""
+
+
+@contextmanager
+def threading_products(usable_cpus: Callable[[], int]) -> Iterator[None]:
+    token = _usable.set(usable_cpus)
+    try:
+        yield
+    finally:
+        _usable.reset(token)
+
+
+class LargeProduct:
+    """`out = left @ right` for each row, at each call."""
+
+    def __init__(self, left: Array, right: Array, out: Array) -> None:
+        self._operands, self._patience = (left, right, out), PATIENCE_SECONDS
+        self.threads = min(_usable.get()(), left[0].size * right.shape[2] // THREAD_WORK)
+        self._seconds_alone = 0.0
+        if self.threads > 1:
+            agrees, seconds = _rehearse(_layout(left[0]), _layout(right[0]), self.threads)
+            self.threads, self._seconds_alone = self.threads if agrees else 1, seconds * len(left)
+
+    def __call__(self) -> None:
+        gain = self._seconds_alone - _multiply(*self._operands, self.threads)
+        self._patience = min(self._patience + gain, PATIENCE_SECONDS)
+        if self._patience < 0:
+            self.threads = 1
+
+
+def _layout(matrix: Array) -> Layout:
+    return (matrix.shape[0], matrix.shape[1]), matrix.strides[0] < matrix.strides[1]
+
+
+@lru_cache(256)
+def _rehearse(left: Layout, right: Layout, threads: int) -> tuple[bool, float]:
+    """Whether so many threads give the same bits as one, and that one's seconds.
+
+    BLAS orders its sums by the shapes and the threads, never by the numbers. So random numbers show any difference.
+    """
+    rng = np.random.default_rng(0)
+    factors = [
+        np.asarray(rng.random(shape, np.float32) - 0.5, order="F" if by_columns else "C")
+        for shape, by_columns in (left, right)
+    ]
+    alone, shared = np.ones((2, left[0][0], right[0][1]), np.float32)
+    seconds = min(_multiply(factors[0], factors[1], alone, 1) for _ in range(2))
+    _multiply(factors[0], factors[1], shared, threads)
+    return np.array_equal(alone, shared), seconds
+
+
+def _multiply(left: Array, right: Array, out: Array, threads: int) -> float:
+    """Returns the seconds that it took."""
+    libraries, began = _blas_libraries() if threads > 1 else (), perf_counter()
+    # A thread treats denormal numbers as its creator did, so every large product must treat them alike.
+    with without_denormals():
+        try:
+            for library in libraries:
+                library.set_num_threads(threads)
+            np.matmul(left, right, out)
+        finally:
+            for library in libraries:
+                library.set_num_threads(1)
+    return perf_counter() - began
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
