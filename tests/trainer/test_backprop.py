@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from rlsweep_trainer.nn import threads
-from rlsweep_trainer.nn.adam import without_denormals
+from rlsweep_trainer.nn.affine import affine
 from rlsweep_trainer.nn.backprop import Backprop
+from rlsweep_trainer.nn.denormals import without_denormals
 from rlsweep_trainer.nn.layers import Perceptron
 from rlsweep_trainer.nn.threads import LargeProduct, threading_products
 from tests.support.legs import Leg, train
@@ -40,35 +41,49 @@ def test_the_passes_are_autograds_on_the_real_samples(sizes, activation, real):
     assert_close(passes.output_gradient[..., :real], change)
 
 
-@pytest.fixture
-def shared(monkeypatch):
-    """Makes a product with two CPUs, on a BLAS whose threads err by so much and take so long."""
+@pytest.mark.parametrize("scale", [1, 2])
+def test_a_large_layer_has_torchs_first_and_second_derivatives(scale):
+    generator = torch.Generator().manual_seed(0)
+    shapes = (2, 128, 1), (2, 128, 130), (2, 130, 160)
+    operands = [(torch.randn(shape, generator=generator) / 8).requires_grad_() for shape in shapes]
 
-    def make(error=0.0, seconds=0.5):
+    def derivatives(result):
+        first = torch.autograd.grad(result.sin().sum(), operands, create_graph=True)
+        return result, first, torch.autograd.grad(sum(each.square().mean() for each in first), operands)
+
+    wanted = derivatives(torch.baddbmm(*operands, beta=scale, alpha=scale))
+    torch.testing.assert_close(derivatives(affine(*operands, scale)), wanted, rtol=1e-4, atol=1e-3)
+
+
+@pytest.fixture
+def threads_used(monkeypatch):
+    """In three products with two CPUs, on a BLAS whose threads err by so much, and take so long for a second's work."""
+
+    def multiply_thrice(error=0.0, seconds=0.5):
+        counts = []
+
         def multiply(left, right, out, count):
+            counts.append(count)
             np.matmul(left, right, out)
             out += error * (count > 1)
             return 1.0 if count == 1 else seconds
 
         monkeypatch.setattr(threads, "_multiply", multiply)
+        monkeypatch.setattr(threads, "perf_counter", lambda: 0.0)
         threads._rehearse.cache_clear()
         with threading_products(lambda: 2):
-            return LargeProduct(*np.ones((3, 1, 256, 256), np.float32))
+            for _ in range(3):
+                LargeProduct(*np.ones((3, 1, 256, 256), np.float32))()
+        return counts[-3:]
 
-    yield make
+    yield multiply_thrice
     threads._rehearse.cache_clear()
 
 
-def test_threads_are_used_only_if_they_give_the_same_bits(shared):
-    assert (shared().threads, shared(error=1e-6).threads) == (2, 1)
-
-
-@pytest.mark.parametrize(("seconds", "kept"), [(0.5, 2), (1.5, 1)])
-def test_threads_are_kept_only_while_they_gain_time(shared, seconds, kept):
-    product = shared(seconds=seconds)
-    for _ in range(3):
-        product()
-    assert product.threads == kept
+def test_threads_are_used_only_while_they_give_the_same_bits_and_gain_time(threads_used):
+    assert threads_used() == [2, 2, 2]
+    assert threads_used(error=1e-6) == [1, 1, 1]
+    assert threads_used(seconds=1.5) == [2, 1, 1]
 
 
 def test_a_wide_trial_learns_the_same_on_more_cpus():

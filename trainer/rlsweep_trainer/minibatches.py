@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rlsweep_trainer.arrays import Array
-from rlsweep_trainer.nn.adam import without_denormals
+from rlsweep_trainer.nn.denormals import without_denormals
 from rlsweep_trainer.nn.graphs import Graphed
 from rlsweep_trainer.nn.layers import Perceptron, aligned
 

@@ -15,8 +15,9 @@ from rlsweep_core.training import Files
 from rlsweep_trainer import mnist
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.minibatches import shuffle
-from rlsweep_trainer.nn.adam import PAPER_EPSILON, Adam, Trainable, without_denormals
+from rlsweep_trainer.nn.adam import PAPER_EPSILON, Adam, Trainable
 from rlsweep_trainer.nn.autoencoder import Autoencoder
+from rlsweep_trainer.nn.denormals import without_denormals
 from rlsweep_trainer.settings.common import scheduled
 from rlsweep_trainer.settings.vae import SIDE, VAESettings
 from rlsweep_trainer.trial import Metrics, Trial

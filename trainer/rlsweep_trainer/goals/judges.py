@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from rlsweep_trainer.arrays import Array, Arrays
-from rlsweep_trainer.nn.adam import PAPER_EPSILON, Adam, Trainable, without_denormals
-from rlsweep_trainer.nn.layers import Activation, Perceptron
+from rlsweep_trainer.nn.adam import PAPER_EPSILON, Adam, Trainable
+from rlsweep_trainer.nn.denormals import without_denormals
+from rlsweep_trainer.nn.kernels import Activation
+from rlsweep_trainer.nn.layers import Perceptron, layer
 
 Network = Callable[[Tensor], Tensor]
 """From `[samples, inputs]` to `[samples, outputs]`."""
@@ -29,15 +31,14 @@ class Judge:
         return self._trainable.arrays(self._name)
 
     def _layers(self, flat: Tensor) -> list[Tensor]:
-        return [part[0] for layer in self._network.layers(flat) for part in layer]
+        return [part for pair in self._network.layers(flat) for part in pair]
 
     def _outputs(self, layers: list[Tensor], x: Tensor) -> Tensor:
         *hidden, (last_weight, last_bias) = zip(layers[::2], layers[1::2], strict=True)
+        x = x[None]
         for weight, bias in hidden:
-            x = torch.addmm(bias, x, weight)
-            # tanh, by the function that a CPU computes faster.
-            x = x.relu_() if self._network.activation == "relu" else 2 * (2 * x).sigmoid_() - 1
-        return torch.addmm(last_bias, x, last_weight)
+            x = layer(bias, x, weight, self._network.activation)
+        return layer(last_bias, x, last_weight, None)[0]
 
     def __call__(self, inputs: Array, device: torch.device) -> Array:
         """From `[..., inputs]` to `[..., outputs]`."""

@@ -23,7 +23,8 @@ from rlsweep_trainer.goals.actor import GoalActor, agent_prefix, design_of
 from rlsweep_trainer.goals.buffer import ARRIVED, FAILED, GOING, Episode, EpisodeBuffer, Hindsight, Transitions
 from rlsweep_trainer.goals.pictures import SuccessMaps
 from rlsweep_trainer.goals.view import Layout, View
-from rlsweep_trainer.nn.adam import column, without_denormals
+from rlsweep_trainer.nn.adam import column
+from rlsweep_trainer.nn.denormals import without_denormals
 from rlsweep_trainer.normalizers import Moments
 from rlsweep_trainer.off_policy.agent import Agent
 from rlsweep_trainer.off_policy.learner import Batch, Learner, Tuning

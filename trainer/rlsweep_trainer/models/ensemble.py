@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from rlsweep_trainer.arrays import Array, Arrays
-from rlsweep_trainer.nn.adam import PAPER_EPSILON, Adam, Trainable, without_denormals
+from rlsweep_trainer.nn.adam import PAPER_EPSILON, Adam, Trainable
 from rlsweep_trainer.nn.backprop import PASSES, Backprop
+from rlsweep_trainer.nn.denormals import without_denormals
 from rlsweep_trainer.nn.layers import Perceptron
 from rlsweep_trainer.normalizers import Moments
 from rlsweep_trainer.settings.model_based import EnsembleSettings

@@ -1,8 +1,6 @@
 """Adam over a flat `[rows, parameters]` buffer. Each row has its own rate, clock and gradient clipping."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,7 +19,6 @@ _LONG_ROW = 32_000
 """Parameters, from which a call for each row costs less than a second pass over all."""
 # A clock so late that torch's kernel corrects no bias: the step sizes already do.
 _LATE = [torch.tensor(1e9)]
-_flushing = ContextVar("flushing", default=False)
 
 
 @dataclass
@@ -129,15 +126,3 @@ def _correction(clock: int, steps: int) -> Array:
     """Both bias corrections, folded into the step size as at the end of section 2 of Kingma and Ba (2015)."""
     # Python's own power, since numpy's may round differently according to where in an array a number stands.
     return np.array([(1 - BETA2**t) ** 0.5 / (1 - BETA1**t) for t in range(clock + 1, clock + steps + 1)])
-
-
-@contextmanager
-def without_denormals() -> Iterator[None]:
-    """The moments of an idle weight decay into denormal numbers, which slow a CPU. Simulators must still see them."""
-    token = _flushing.set(True)
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        _flushing.reset(token)
-        torch.set_flush_denormal(_flushing.get())

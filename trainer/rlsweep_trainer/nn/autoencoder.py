@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rlsweep_trainer.arrays import Array
+from rlsweep_trainer.nn.affine import affine
 from rlsweep_trainer.nn.layers import Flat, aligned, orthogonal
 from rlsweep_trainer.settings.vae import PIXELS, VAESettings
 
@@ -31,7 +32,7 @@ class Dense:
         return self.inputs, self.outputs
 
     def __call__(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        return torch.baddbmm(bias[:, None], x, weight)
+        return affine(bias[:, None], x, weight)
 
 
 @dataclass(frozen=True)

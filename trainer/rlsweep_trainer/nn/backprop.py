@@ -26,8 +26,9 @@ class Backprop:
 
         If only the first `real` samples count, the others are left out, and their outputs are 0.
         """
+        self._buffers: list[Tensor] = []
         self._network, self._shared = network, iter(sharing._buffers if sharing else ())
-        self._flat, self._buffers, sizes = flat, list[Tensor](), network.sizes
+        self._flat, sizes = flat, network.sizes
         self.gradient = self._buffer(network.size)
         self.inputs = self._buffer(samples, sizes[0])
         """Samples first, as they are gathered."""

@@ -6,14 +6,15 @@ to three times as fast. It also takes each row's matrices by themselves.
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rlsweep_trainer.nn.layers import Activation
 from rlsweep_trainer.nn.threads import THREAD_WORK, LargeProduct
 
+Activation = Literal["tanh", "relu"]
 Kernel = Callable[[], object]
 
 _SMALL_PRODUCT = 16**3
@@ -26,7 +27,7 @@ def run(kernels: Iterable[Kernel]) -> None:
         kernel()
 
 
-def _suits_numpy(tensor: Tensor) -> bool:
+def suits_numpy(tensor: Tensor) -> bool:
     return tensor.device.type == "cpu" and tensor.dtype == torch.float32
 
 
@@ -35,7 +36,7 @@ def product(left: Tensor, right: Tensor, out: Tensor) -> Kernel:
     work = left.shape[1] * depth * right.shape[2]
     if depth == 1:
         return partial(torch.mul, left, right, out=out)
-    if not _suits_numpy(out):
+    if not suits_numpy(out):
         small = out.dtype == torch.bfloat16 and work <= _SMALL_PRODUCT
         return partial(_small_product, left, right, out) if small else partial(torch.bmm, left, right, out=out)
     if work < 2 * THREAD_WORK:
@@ -64,7 +65,7 @@ def activate(values: Tensor, activation: Activation) -> Kernel:
 
 def tanh(values: Tensor, out: Tensor) -> Kernel:
     """On AMD's CPUs torch's takes ten times as long."""
-    return partial(np.tanh, values.numpy(), out.numpy()) if _suits_numpy(out) else partial(torch.tanh, values, out=out)
+    return partial(np.tanh, values.numpy(), out.numpy()) if suits_numpy(out) else partial(torch.tanh, values, out=out)
 
 
 def slope(changes: Tensor, outputs: Tensor, activation: Activation) -> Kernel:

@@ -10,17 +10,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rlsweep_trainer.arrays import Array
+from rlsweep_trainer.nn.affine import affine
+from rlsweep_trainer.nn.kernels import Activation
 
 T = TypeVar("T")
 Flat = TypeVar("Flat", Tensor, Array)
-Activation = Literal["tanh", "relu"]
 
 CPU = torch.device("cpu")
 
@@ -88,8 +89,8 @@ class Perceptron:
         """The outputs, differentiable to any order."""
         *hidden, (last_weight, last_bias) = self.layers(flat)
         for weight, bias in hidden:
-            inputs = _layer(inputs, weight.mT, bias.mT, self.activation)
-        return _layer(inputs, last_weight.mT, last_bias.mT, None)
+            inputs = layer(bias.mT, weight.mT, inputs, self.activation)
+        return layer(last_bias.mT, last_weight.mT, inputs, None)
 
 
 def orthogonal(rng: np.random.Generator, *shape: int) -> Array:
@@ -103,12 +104,12 @@ def _minus_one(device: torch.device) -> Tensor:
     return torch.full((), -1.0, device=device)
 
 
-def _layer(x: Tensor, weight: Tensor, bias: Tensor, activation: Activation | None) -> Tensor:
+def layer(bias: Tensor, left: Tensor, right: Tensor, activation: Activation | None) -> Tensor:
     if activation == "tanh":
         # tanh(x) = 2 sigmoid(2x) − 1, which takes a third of the time on a CPU.
-        squashed = torch.baddbmm(bias, weight, x, beta=2, alpha=2).sigmoid_()
-        return torch.add(_minus_one(x.device), squashed, alpha=2)
-    y = torch.baddbmm(bias, weight, x)
+        squashed = affine(bias, left, right, scale=2).sigmoid_()
+        return torch.add(_minus_one(left.device), squashed, alpha=2)
+    y = affine(bias, left, right)
     return y.relu_() if activation else y
 
 

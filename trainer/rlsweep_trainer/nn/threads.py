@@ -10,44 +10,59 @@ from typing import Any
 import numpy as np
 
 from rlsweep_trainer.arrays import Array
-from rlsweep_trainer.nn.adam import without_denormals
+from rlsweep_trainer.nn.denormals import without_denormals
 
 THREAD_WORK = 5_000_000
 """The fewest multiplications that repay a thread."""
-PATIENCE_SECONDS = 0.02
-"""How much time threads may lose before they are given up. On crowded cores they wait for each other."""
-
-_usable: ContextVar[Callable[[], int]] = ContextVar("usable", default=lambda: 1)
+PATIENCE_SECONDS, REST_SECONDS = 0.02, 2
+"""How much time threads may lose, and for how long they then rest. On crowded cores they wait for each other."""
 
 Layout = tuple[tuple[int, int], bool]
 """A matrix's shape, and whether it is stored by columns."""
 
 
+class Crew:
+    """The threads that a lane may use."""
+
+    def __init__(self, usable_cpus: Callable[[], int]) -> None:
+        self.usable_cpus, self._patience, self._rested_at = usable_cpus, PATIENCE_SECONDS, 0.0
+
+    @property
+    def is_resting(self) -> bool:
+        return perf_counter() < self._rested_at
+
+    def note(self, seconds_gained: float) -> None:
+        self._patience = min(self._patience + seconds_gained, PATIENCE_SECONDS)
+        if self._patience < 0:
+            self._patience, self._rested_at = PATIENCE_SECONDS, perf_counter() + REST_SECONDS
+
+
+_crew: ContextVar[Crew | None] = ContextVar("crew", default=None)
+
+
 @contextmanager
 def threading_products(usable_cpus: Callable[[], int]) -> Iterator[None]:
-    token = _usable.set(usable_cpus)
+    token = _crew.set(Crew(usable_cpus))
     try:
         yield
     finally:
-        _usable.reset(token)
+        _crew.reset(token)
 
 
 class LargeProduct:
     """`out = left @ right` for each row, at each call."""
 
     def __init__(self, left: Array, right: Array, out: Array) -> None:
-        self._operands, self._patience = (left, right, out), PATIENCE_SECONDS
-        self.threads = min(_usable.get()(), left[0].size * right.shape[2] // THREAD_WORK)
-        self._seconds_alone = 0.0
-        if self.threads > 1:
-            agrees, seconds = _rehearse(_layout(left[0]), _layout(right[0]), self.threads)
-            self.threads, self._seconds_alone = self.threads if agrees else 1, seconds * len(left)
+        self._operands, self._crew, self.threads = (left, right, out), _crew.get(), 1
+        if self._crew and (threads := min(self._crew.usable_cpus(), left[0].size * right.shape[2] // THREAD_WORK)) > 1:
+            agrees, seconds = _rehearse(_layout(left[0]), _layout(right[0]), threads)
+            self.threads, self._seconds_alone = threads if agrees else 1, seconds * len(left)
 
     def __call__(self) -> None:
-        gain = self._seconds_alone - _multiply(*self._operands, self.threads)
-        self._patience = min(self._patience + gain, PATIENCE_SECONDS)
-        if self._patience < 0:
-            self.threads = 1
+        if self._crew and self.threads > 1 and not self._crew.is_resting:
+            self._crew.note(self._seconds_alone - _multiply(*self._operands, self.threads))
+        else:
+            _multiply(*self._operands, 1)
 
 
 def _layout(matrix: Array) -> Layout:

@@ -9,7 +9,8 @@ import numpy as np
 
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.nn.adam import Trainable
-from rlsweep_trainer.nn.layers import Activation, HostNetwork, Perceptron
+from rlsweep_trainer.nn.kernels import Activation
+from rlsweep_trainer.nn.layers import HostNetwork, Perceptron
 
 LOG_STD_RANGE = (-20.0, 2.0)
 

@@ -13,7 +13,7 @@ from rlsweep_core.errors import SweepError
 from rlsweep_core.training import Files
 from rlsweep_trainer.arrays import Array, Arrays
 from rlsweep_trainer.envs.batch import EnvBatch
-from rlsweep_trainer.nn.adam import without_denormals
+from rlsweep_trainer.nn.denormals import without_denormals
 from rlsweep_trainer.nn.heads import ContinuousHead, head_for
 from rlsweep_trainer.off_policy.acting import Noise, OffPolicyActor, design_of
 from rlsweep_trainer.off_policy.agent import Agent, Design, HostPolicy
