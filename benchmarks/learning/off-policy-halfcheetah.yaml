@@ -14,6 +14,5 @@ spec:
     initial_temperature: {value: 0.2, when: "algorithm == 'sac'"}
     eval_every: 5e4
     eval_episodes: 5
-  exclude: ["precision == 'float32' and algorithm != 'sac'"]
   seeds: [1, 2, 3]
   steps: 1e5

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 
 from rlsweep_core import exits
 
@@ -17,4 +18,7 @@ if __name__ == "__main__":
 
     gc.freeze()
     gc.enable()
-    raise SystemExit(worker.main(lambda job: runner))
+    code = worker.main(lambda job: runner)
+    # Everything is stored by now, and taking torch apart would only keep the Job's place for longer.
+    sys.stdout.flush()
+    os._exit(code)

@@ -204,8 +204,9 @@ class _Session:
         if not state.workers and (status.phase.final or state.spec.get("suspend")):
             return None
         endings = [live.at + live.ending_in for live in self._lives.values() if live.ending_in is not None]
-        busy = any(abs(now - moment) < BUSY_SECONDS for moment in (self._busy_at, *endings))
-        return self.store.pace * (1 if busy else SLOW_PACES)
+        distance = min(abs(now - moment) for moment in (self._busy_at, *endings))
+        # Each pass takes CPU from training, so the pace eases with the time to the nearest event.
+        return max(self.store.pace, distance / 20) if distance < BUSY_SECONDS else self.store.pace * SLOW_PACES
 
 
 def _ends_a_leg(report: Report | None) -> bool:
