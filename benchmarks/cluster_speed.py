@@ -53,14 +53,18 @@ def latency(release, repeats=3):
     return statistics.median(firsts), statistics.median(nexts)
 
 
+def one_job():
+    """The request leaves room for the control plane on a small node. The limit decides how many processes train."""
+    resources = {"requests": {"cpu": "500m", "memory": "2Gi"}, "limits": {"cpu": len(os.sched_getaffinity(0))}}
+    return {"resources": resources, "parallelism": 1}
+
+
 def overhead(release, steps=500_000):
     """A sweep's seconds in one Job with all the cores: from `kubectl apply` to `Complete`, and of `rlsweep run`."""
     spec = yaml.safe_load(Path(__file__).with_name("ppo_sweep.yaml").read_text(encoding="utf-8"))["spec"]
     spec["steps"] = steps
-    # The request leaves room for the control plane on a small node. The limit decides how many processes train.
-    resources = {"requests": {"cpu": "500m", "memory": "2Gi"}, "limits": {"cpu": len(os.sched_getaffinity(0))}}
     began = time.monotonic()
-    release.apply(sweep("overhead", **spec, resources=resources, parallelism=1))
+    release.apply(sweep("overhead", **spec, **one_job()))
     release.kubectl("wait", "sweep/overhead", "--for=condition=Complete", "--timeout=3600s")
     seconds = time.monotonic() - began
     with tempfile.TemporaryDirectory() as folder:

@@ -12,6 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from rlsweep_trainer.algorithms.me_trpo import METRPO
 from rlsweep_trainer.models.dreaming import Dreamer
@@ -46,15 +47,14 @@ def yardsticks(device):
             torch.bmm(inputs, weights, out=out)
         out[0, 0, 0].item()
 
-    def one_dnn():
+    def by_numpy():
         for _ in range(repeats):
-            for x, weight in zip(inputs, weights, strict=True):
-                torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+            np.matmul(inputs.numpy(), weights.numpy(), out.numpy())
 
     operations = repeats * 2 * inputs.numel() * WIDTH
     yield "torch.bmm", batched, operations
     if device.type == "cpu":
-        yield "oneDNN", one_dnn, operations
+        yield "numpy.matmul", by_numpy, operations
 
 
 def workloads(device):
@@ -90,6 +90,7 @@ def main():
     options = parser.parse_args()
     clock = time.process_time if options.cpu_time else time.perf_counter
     torch.set_num_threads(1)
+    threadpool_limits(1)
 
     def rate(run, operations):
         def seconds():

@@ -1,4 +1,4 @@
-"""Times one trial with many environments on one core and on all, and checks that its history is the same.
+"""Times one large trial on one core and on all, and checks that its history is the same.
 
     python benchmarks/spread_envs.py
 
@@ -11,12 +11,14 @@ import argparse
 from timing import run_sweep
 
 TRPO = {"algorithm": "trpo", "num_envs": 16, "rollout_steps": 8192}
+WIDE = {"hidden_sizes": [1024, 1024], "batch_size": 256}
 # Settings and steps.
 WORKLOADS = {
     "rlsweep/Cassie-v0": (TRPO | {"rollout_steps": 1024}, 5 * 1024),
     "Hopper-v5": (TRPO, 5 * 8192),
     "HalfCheetah-v5": ({"algorithm": "es", "population_size": 32}, 96_000),
-    "CartPole-v1": (TRPO, 24 * 8192),
+    "CartPole-v1": (TRPO, 60 * 8192),
+    "Pendulum-v1": ({"algorithm": "ddpg", "rollout_steps": 50, "warmup_steps": 10} | WIDE, 250),
 }
 
 

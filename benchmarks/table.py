@@ -18,7 +18,7 @@ from contextlib import contextmanager
 import gymnasium
 import peers
 import yaml
-from algorithm_speed import OFF_POLICY, WORKLOADS, line
+from algorithm_speed import WORKLOADS, line
 from ppo_speed import HERE, time_rlsweep, timed
 from timing import run_sweep
 
@@ -75,10 +75,10 @@ def off_policy(python):
     """A peer's process runs its trials in turn, so one for each core shows its steady rate."""
     cores = min(4, len(os.sched_getaffinity(0)))
     for name in "sac", "td3", "ddpg":
-        parameters = WORKLOADS[name][0] | {"algorithm": name, "rollout_steps": 2 * OFF_POLICY["rollout_steps"]}
-        theirs = peers.measure(python, "sbx", parameters, 800, cores).steady
+        parameters = WORKLOADS[name][0] | {"algorithm": name, "rollout_steps": 500}
+        theirs = peers.measure(python, "sbx", parameters, 3000, cores).steady
         for precision, target in {"bfloat16": "2×", "float32": "1×"}.items():
-            ours = steady(parameters | {"precision": precision}, 4, 600)
+            ours = steady(parameters | {"precision": precision}, 4, 3000)
             row(f"4 `{name}` trials at 256×256, {precision}", ours, "SBX", theirs, target)
 
 
