@@ -123,6 +123,9 @@ class Runner(Protocol):
     def batch(self, parameters: Parameters) -> str | None:
         """`Profile.batch` for these parameters."""
 
+    def is_movable(self, parameters: Parameters) -> bool:
+        """Whether a leg is sure to give the same results if it is interrupted and goes on elsewhere."""
+
     def run(self, legs: Sequence[Assignment], lane: Lane) -> None:
         """Train legs of one batch until each has ended or is interrupted.
 

@@ -90,6 +90,41 @@ def test_a_young_worker_takes_more_trials_and_an_old_one_does_not():
     assert (len(young.started), len(old.started)) == (1, 4)
 
 
+def uneven(idle_lanes=0, **placement):
+    """Four long trials, which are dealt side by side, and four short ones."""
+    cases = [{"name": name, "parameters": {"y": steps}, "steps": steps} for name, steps in (("a", 500), ("b", 20))]
+    simulation = Simulation(grid(cases=cases, **placement))
+    simulation.offers, simulation.idle_lanes = True, idle_lanes
+    return simulation
+
+
+@pytest.mark.parametrize("open_seconds", [600, 0], ids=["young", "old"])
+def test_a_slot_that_falls_free_takes_over_half_of_a_long_batch(open_seconds, monkeypatch):
+    monkeypatch.setattr(packing, "OPEN_SECONDS", open_seconds)
+    simulation = uneven(parallelism=2)
+    ticked(simulation, 20)
+    assert packs(simulation) == [2, 2]
+    sweep = simulation.run()
+    assert (simulation.started, sweep.state.retries, sweep.state.disruptions) == ([1, 2, 3], 0, 0)
+    assert sum(simulation.iterations.values()) == 4 * 50 + 4 * 2
+    assert outcome(sweep) == outcome(uneven(parallelism=1).run())
+
+
+@pytest.mark.parametrize("placement", [{"trialsPerJob": 4}, {"resources": {"limits": {"nvidia.com/gpu": 1}}}], ids=str)
+def test_jobs_that_were_to_be_filled_are_not_split(placement):
+    simulation = uneven(parallelism=2, **placement)
+    ticked(simulation, 20)
+    assert packs(simulation) == [4]
+
+
+def test_a_worker_with_an_idle_lane_gets_its_batch_back_at_any_age(monkeypatch):
+    monkeypatch.setattr(packing, "OPEN_SECONDS", 0)
+    simulation = uneven(idle_lanes=1, parallelism=1)
+    sweep = simulation.run()
+    assert (simulation.started, sweep.state.last_leg > 8) == ([1], True)
+    assert sum(simulation.iterations.values()) == 4 * 50 + 4 * 2
+
+
 def test_an_error_costs_retries_and_touches_no_other_trial():
     sweep = Simulation(grid(parallelism=1), breaking(ValueError("bad x"))).run()
     trials = by_x(sweep)

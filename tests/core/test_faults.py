@@ -36,6 +36,7 @@ def undisturbed():
 def test_every_trial_ends_exactly_once_through_crashes_duplicates_lost_events_and_edits(seed, undisturbed):
     draw = random.Random(seed)
     simulation = Simulation(random_edit(draw), seed=seed, faults=draw.choice([0.01, 0.03, 0.06]))
+    simulation.offers, simulation.idle_lanes = seed % 3 > 0, seed % 3 // 2
     entries = {}
 
     def tick():

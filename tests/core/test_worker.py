@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from rlsweep_core.control.messages import Briefing, Leg, Order, Record, Report
+from rlsweep_core.control.messages import Briefing, Leg, Live, Offer, Order, Record, Report
 from rlsweep_core.exits import Exit
 from rlsweep_core.store import blobs, layout, open_store
 from rlsweep_core.store.codec import decode, encode
@@ -17,16 +17,19 @@ from tests.core.test_local import until
 WORKER = """
 import os, resource, threading, time
 from rlsweep_core import worker
-from rlsweep_core.worker import startup
+from rlsweep_core.worker import startup, supervisor
 
 class Runner:
     def batch(self, parameters):
-        return "all"
+        return parameters.get("batch", "all")
+
+    def is_movable(self, parameters):
+        return parameters.get("movable", True)
 
     def run(self, legs, lane):
         {run}
 
-startup.CONNECT_SECONDS = 0
+startup.CONNECT_SECONDS = supervisor.MOVE_PACES = 0
 resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 raise SystemExit(worker.main(lambda briefing: Runner()))
 """
@@ -43,11 +46,11 @@ def order(store, number, count=1, **fields):
 
 
 @contextmanager
-def working(store, *lines):
+def working(store, *lines, lanes=1):
     """`lines` are the trainer's. The worker's folder holds its `errors`."""
     folder = store.root.parent
     script = WORKER.format(run="\n        ".join(lines))
-    command = [sys.executable, "-c", script, f"--store={store.address}", "--worker=1"]
+    command = [sys.executable, "-c", script, f"--store={store.address}", "--worker=1", f"--lanes={lanes}"]
     with (
         (folder / "errors").open("w") as errors,
         subprocess.Popen(command, cwd=folder, stderr=errors, start_new_session=True) as process,
@@ -71,6 +74,29 @@ def test_a_whole_large_pack_can_be_cancelled_while_it_reports(store, tmp_path):
         order(store, 2, 1000, cancelled=True)
         until(lambda: len(records(store)) == 1000)
     assert {record.outcome for record in records(store)} == {"released"}
+
+
+OFFERS = {
+    "a batch": ([{}, {}], 1, Offer((0, 1), True, 0)),
+    "a lone leg": ([{}], 2, None),
+    "a batch that might not resume exactly": ([{}, {"movable": False}], 1, None),
+    "those behind it": ([{}, {}, {"batch": "b", "movable": False}], 1, Offer((2,), False, 0)),
+    "a batch beside an idle lane": ([{}, {}, {"batch": "b", "quick": True}], 2, Offer((0, 1), True, 1)),
+}
+
+
+@pytest.mark.parametrize(("parameters", "lanes", "offer"), OFFERS.values(), ids=OFFERS)
+def test_a_worker_offers_the_legs_that_another_cpu_would_speed_up(store, parameters, lanes, offer):
+    legs = [Leg(n, f"t-{n}", 1, each, budget=10, after=0, until=10) for n, each in enumerate(parameters)]
+    store.put(layout.order(1, 1), encode(Order(Briefing("return", "steps", None, None), legs)))
+    quick = "if legs[0].parameters.get('quick'): return legs[0].finish(10, {'file': b''})"
+
+    def settled():
+        lives = [decode(Live, store.get(key)) for key in store.keys(layout.LIVE)]
+        return [live for live in lives if "t-0" in live.trials and "t-2" not in live.trials]
+
+    with working(store, quick, "time.sleep(999)", lanes=lanes):
+        until(lambda: any(live.offer == offer for live in settled()))
 
 
 @pytest.mark.parametrize(

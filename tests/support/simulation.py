@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rlsweep_core.control.controller import Controller
 from rlsweep_core.control.journal import Deposed
-from rlsweep_core.control.messages import Report
+from rlsweep_core.control.messages import Live, Offer, Report
 from rlsweep_core.control.observation import Placement, Sighting
 from rlsweep_core.errors import NotFound, StoreError
 from rlsweep_core.reading import StoredSweep
@@ -109,6 +109,9 @@ class Pod:
                 self._iterate(number)
         except Crash as crash:
             self.ended = str(crash)
+        if self.simulation.offers:
+            offer = Offer(tuple(self.legs), True, self.simulation.idle_lanes) if len(self.legs) > 1 else None
+            self.store.put(layout.live(self.writer), encode(Live(self.simulation.now, 0, None, {}, offer)))
 
     def _follow(self):
         order = None if self.stopping else self.orders.poll()
@@ -159,6 +162,9 @@ class Simulation:
     JSON value, 0.0 at first. It may raise `ValueError` (the leg fails) or `Crash`. `faults` is the chance, at each tick
     and write, of each fault that must cost nothing. `restarts` replaces the controller after every pass.
     """
+
+    offers, idle_lanes = False, 0
+    """Whether a pod offers its legs to other CPUs, and how many of its own it then says are idle."""
 
     def __init__(self, spec, learn=drift, *, stride=10, seed=0, faults=0.0, restarts=False, checker=None, sweeps=None):
         self.learn, self.stride, self.faults, self.restarts = learn, stride, faults, restarts

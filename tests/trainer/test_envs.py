@@ -6,6 +6,7 @@ from gymnasium.envs.box2d.lunar_lander import heuristic
 from rlsweep_trainer.envs import episodes
 from rlsweep_trainer.envs.episodes import Episodes
 from rlsweep_trainer.envs.shortcuts import SHORTCUTS
+from rlsweep_trainer.runner import runner
 from rlsweep_trainer.settings import resolve
 from rlsweep_trainer.settings.catalogue import ARMS, ENVIRONMENTS, WRAPPERS
 from tests.trainer.toy_envs import TOY
@@ -70,6 +71,22 @@ def test_a_cheetah_on_its_back_is_gymnasiums_too():
 @pytest.mark.parametrize("name", ["LunarLander-v3", "LunarLanderContinuous-v3"])
 def test_a_good_landing_is_gymnasiums_too(name):
     assert 100 in assert_same_transitions(name, {}, 400, heuristic)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "movable"),
+    [
+        ({"env": "Hopper-v5", "wrappers": ["ClipAction"]}, True),
+        ({"env": "Hopper-v5", "max_episode_steps": 200_000}, False),
+        ({"env": "Hopper-v5", "wrappers": ["mine:Curriculum"]}, False),
+        ({"env": "CliffWalking-v1"}, False),
+        ({"env": TOY, "max_episode_steps": 10}, False),
+        ({"algorithm": "vae"}, True),
+    ],
+    ids=str,
+)
+def test_only_a_trial_that_is_sure_to_resume_exactly_may_be_moved(parameters, movable):
+    assert runner.is_movable({"algorithm": "ppo"} | parameters) == movable
 
 
 def test_an_endless_episode_is_not_kept_for_ever(monkeypatch):

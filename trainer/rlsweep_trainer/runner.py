@@ -12,11 +12,13 @@ from rlsweep_core.errors import Blocked, SweepError
 from rlsweep_core.training import Assignment, Lane, Parameters, Runner
 from rlsweep_trainer.algorithms import trial_class
 from rlsweep_trainer.arrays import Arrays
+from rlsweep_trainer.envs.episodes import resumes_exactly
 from rlsweep_trainer.envs.making import describe
 from rlsweep_trainer.envs.spreading import spreading
 from rlsweep_trainer.nn.layers import CPU
 from rlsweep_trainer.nn.threads import threading_products
 from rlsweep_trainer.settings import resolve
+from rlsweep_trainer.settings.common import EnvSettings
 from rlsweep_trainer.snapshots import Snapshot, to_files
 from rlsweep_trainer.trial import EnvTrial, Metrics, Trial
 
@@ -27,6 +29,10 @@ EVALUATIONS = 20
 class BuiltinRunner:
     def batch(self, parameters: Parameters) -> str | None:
         return resolve(parameters).batch()
+
+    def is_movable(self, parameters: Parameters) -> bool:
+        settings = resolve(parameters)
+        return not isinstance(settings, EnvSettings) or resumes_exactly(settings)
 
     def run(self, legs: Sequence[Assignment], lane: Lane) -> None:
         # With more threads, sums would be split in ways that depend on the batch.

@@ -156,7 +156,8 @@ class _Session:
         spec, journal, state = self.spec, self.journal, self.journal.state
         trouble = self._missing_code(spec)
         mail = self.mailbox.collect()
-        seen = Observation(now, workers, mail, retry, hold or trouble is not None)
+        offers = {number: live.offer for number, live in self._lives.items() if live.offer}
+        seen = Observation(now, workers, mail, retry, hold or trouble is not None, offers)
         # A sampler proposes its first trials when none has changed, as there are none.
         decided = enact(state, self.scheduler.advance(state, set())) if self._unscheduled and not state.trials else []
         self._unscheduled = False

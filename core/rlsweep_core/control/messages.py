@@ -112,6 +112,16 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Offer:
+    """Legs that would end sooner with another CPU."""
+
+    legs: tuple[int, ...]
+    started: bool
+    """Whether they are a batch that shares one lane. Otherwise they wait for a lane."""
+    idle_lanes: int
+
+
+@dataclass(frozen=True)
 class Live:
     """What a worker is doing right now. It is overwritten every few seconds, and never journalled."""
 
@@ -121,6 +131,7 @@ class Live:
     ending_in: FiniteFloat | None
     """Seconds until a leg is expected to end."""
     trials: dict[str, Progress]
+    offer: Offer | None = None
 
 
 def shorten(message: str) -> str:

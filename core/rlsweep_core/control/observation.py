@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from rlsweep_core.control.messages import Report
+from rlsweep_core.control.messages import Offer, Report
 from rlsweep_core.exits import Exit
 from rlsweep_core.spec.model import SweepSpec
 
@@ -69,6 +69,8 @@ class Observation:
     """The token of the latest request to rerun failed trials."""
     hold: bool = False
     """Stop every worker, as `suspend` does."""
+    offers: Mapping[int, Offer] = field(default_factory=dict)
+    """By worker. They may be out of date."""
 
 
 @dataclass(frozen=True)

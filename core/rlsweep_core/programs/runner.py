@@ -21,6 +21,9 @@ class ProgramRunner:
     def batch(self, parameters: Parameters) -> None:
         return None
 
+    def is_movable(self, parameters: Parameters) -> bool:
+        return False
+
     def run(self, legs: Sequence[Assignment], lane: Lane) -> None:
         self.station = self.station or Station(self._source, lane, self._trainer.resumable)
         for leg in legs:

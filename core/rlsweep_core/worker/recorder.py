@@ -116,6 +116,12 @@ class Recorder:
         if self._unrecorded and not self.ended and now - self._recorded_at >= 1.5 * RESUME_POINT_SECONDS:
             self.record(Save())
 
+    def seconds_left(self, now: float) -> float | None:
+        """At its pace so far. None before its first step."""
+        if self.step <= self.start:
+            return None
+        return (self.leg.until - self.step) * (now - self.started_at) / (self.step - self.start)
+
     def progress(self) -> Progress:
         rows = encode_rows(self._tail[len(self._tail) - self._unrecorded :])
         return Progress(self._parent, self.step, self._score(), rows)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from rlsweep_core.control.messages import Live, Order
+from rlsweep_core.control.messages import Live, Offer, Order
 from rlsweep_core.errors import StoreError
 from rlsweep_core.exits import Exit
 from rlsweep_core.training import Runner
@@ -28,6 +28,8 @@ REGROUP_SECONDS = 0.5
 RATE_SECONDS = 60
 SLOW_PACES = 20
 LIVE_PACES = 50
+MOVE_PACES = 400
+"""How long legs must have left for a move to pay: 4 s on a directory, and 20 s in a bucket, where pods must start."""
 
 
 class Supervisor:
@@ -186,11 +188,25 @@ class Supervisor:
         # Steps arrive an iteration at a time, so the time since the last one counts only once it is overdue.
         rate = (self._steps - steps) / max(last - then, (now - then) / 2)
         active = [recorder for recorder in self._running.values() if not recorder.ended]
-        remaining = [
-            (r.leg.until - r.step) * (now - r.started_at) / (r.step - r.start) for r in active if r.step > r.start
-        ]
+        remaining = [left for recorder in active if (left := recorder.seconds_left(now)) is not None]
         trials = {recorder.leg.trial: recorder.progress() for recorder in active}
-        self._outbox.announce(Live(time.time(), rate, min(remaining, default=None), trials))
+        self._outbox.announce(Live(time.time(), rate, min(remaining, default=None), trials, self._offer(now)))
+
+    def _offer(self, now: float) -> Offer | None:
+        """The legs that wait behind long batches, or else the largest batch in which two legs have long to go."""
+
+        def is_long(recorder: Recorder) -> bool:
+            left = recorder.seconds_left(now)
+            return (now - recorder.started_at if left is None else left) > self._pace * MOVE_PACES
+
+        batches = [[self._running[leg] for leg in lane.legs if not self._running[leg].ended] for lane in self._lanes]
+        if self._queued:
+            waiting = tuple(leg for leg, key in self._batches.items() if key is not None)
+            return Offer(waiting, False, 0) if waiting and all(any(map(is_long, each)) for each in batches) else None
+        for batch in sorted(batches, key=len, reverse=True):
+            if sum(map(is_long, batch)) > 1 and all(self._runner.is_movable(each.leg.parameters) for each in batch):
+                return Offer(tuple(each.leg.id for each in batch), True, sum(not lane.legs for lane in self._lanes))
+        return None
 
 
 def share(batches: dict[int, str | None], lanes: int) -> list[list[int]]:

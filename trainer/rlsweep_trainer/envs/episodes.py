@@ -59,8 +59,7 @@ class Episodes:
     @property
     def is_catalogued(self) -> bool:
         """Whether it runs none of a user's code, and draws nothing."""
-        wrappers = {name_and_arguments(wrapper)[0] for wrapper in self._settings.wrappers}
-        return self._settings.env in ENVIRONMENTS and wrappers <= WRAPPERS and not self.env.render_mode
+        return _is_catalogued(self._settings) and not self.env.render_mode
 
     @property
     def has_tasks(self) -> bool:
@@ -143,6 +142,18 @@ class Episodes:
         self.ended.clear()
         self.begin(number + 1)
         return False
+
+
+def _is_catalogued(settings: EnvSettings) -> bool:
+    wrappers = {name_and_arguments(wrapper)[0] for wrapper in settings.wrappers}
+    return settings.env in ENVIRONMENTS and wrappers <= WRAPPERS
+
+
+def resumes_exactly(settings: EnvSettings) -> bool:
+    """Whether that is certain. A user's environment may keep something from one episode to the next."""
+    if not _is_catalogued(settings):
+        return False
+    return 0 < (settings.max_episode_steps or ENVIRONMENTS[settings.env].episode_cap or 0) <= LONGEST_REPLAY
 
 
 def step_together(
