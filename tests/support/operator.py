@@ -154,7 +154,7 @@ class World:
 
     def _worker(self, job, store):
         host = SimpleNamespace(store=store, random=random.Random(0), scratch=self.scratch, iterations=Counter())
-        host.faults, host.saves, host.stride, host.learn = 0, True, 10, drift
+        host.faults, host.saves, host.offers, host.stride, host.learn = 0, True, False, 10, drift
         meta = job["metadata"]
         return self.workers.get(meta["name"]) or Pod(host, int(meta["labels"][names.WORKER_LABEL]))
 
