@@ -1,14 +1,19 @@
 """The hand-written passes against autograd, and large products on several threads."""
 
+import os
+import threading
+
 import numpy as np
 import pytest
 import torch
 
+from rlsweep_trainer.envs import spreading
 from rlsweep_trainer.nn import threads
 from rlsweep_trainer.nn.affine import affine
 from rlsweep_trainer.nn.backprop import Backprop
 from rlsweep_trainer.nn.denormals import without_denormals
 from rlsweep_trainer.nn.layers import Perceptron
+from rlsweep_trainer.nn.pool import Pool, pool
 from rlsweep_trainer.nn.threads import LargeProduct, threading_products
 from tests.support.legs import Leg, train
 
@@ -59,7 +64,7 @@ def test_a_large_layer_has_torchs_first_and_second_derivatives(scale):
 def threads_used(monkeypatch):
     """In three products with two CPUs, on a BLAS whose threads err by so much, and take so long for a second's work."""
 
-    def multiply_thrice(error=0.0, seconds=0.5):
+    def multiply_thrice(error=0.0, seconds=0.5, rows=256):
         counts = []
 
         def multiply(left, right, out, count):
@@ -73,7 +78,8 @@ def threads_used(monkeypatch):
         threads._rehearse.cache_clear()
         with threading_products(lambda: 2):
             for _ in range(3):
-                LargeProduct(*np.ones((3, 1, 256, 256), np.float32))()
+                out, right = np.ones((1, rows, 65536 // rows), np.float32), np.ones((1, 256, 65536 // rows), np.float32)
+                LargeProduct(np.ones((1, rows, 256), np.float32), right, out)()
         return counts[-3:]
 
     yield multiply_thrice
@@ -84,6 +90,22 @@ def test_threads_are_used_only_while_they_give_the_same_bits_and_gain_time(threa
     assert threads_used() == [2, 2, 2]
     assert threads_used(error=1e-6) == [1, 1, 1]
     assert threads_used(seconds=1.5) == [2, 1, 1]
+    assert threads_used(rows=1) == [1, 1, 1]
+
+
+def test_no_thread_is_used_where_none_can_be_started(threads_used, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threads, "pool", Pool())
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert threads_used() == [1, 1, 1]
+
+
+def test_the_threads_are_not_taken_for_those_of_a_users_environment():
+    before = spreading._holdings()
+    assert pool.has(os.cpu_count() + 3)
+    assert spreading._holdings() <= before
 
 
 def test_a_wide_trial_learns_the_same_on_more_cpus():

@@ -38,6 +38,8 @@ REFUSED = {
     "early stopping is not our penalty": ({"target_kl": 0.02}, "target_kl: epochs never stop early"),
     "a count is not a size": ({"num_minibatches": 32}, "num_minibatches: give their size instead"),
     "another library's value clipping": ({"clip_range_vf": 0.2}, "did you mean clip_value?"),
+    "an unseeded map": ({"env": "FrozenLake-v1", "env_kwargs": {"map_name": None}}, "no seed fixes"),
+    "a wrapper that outlives an episode": ({"wrappers": ["MaxAndSkipObservation"]}, "not a supported"),
     "misspelt wrapper": ({"wrappers": ["FlatenObservation"]}, "did you mean FlattenObservation?"),
     "wrapper that is a setting": ({"wrappers": ["NormalizeReward"]}, "use the setting normalize_reward"),
     "malformed wrapper": ({"wrappers": [{"ClipReward": 1}]}, "wrappers: each must be a name, or a mapping"),

@@ -8,7 +8,7 @@ from rlsweep_core import exits
 
 if __name__ == "__main__":
     exits.leave_if_signalled()
-    # These are read when the libraries load. A lane is one core, and its numbers must not depend on the machine's size.
+    # These are read when the libraries load. Left to them, results would depend on the machine's size.
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     # Importing torch makes a great many lasting objects. Searching them for garbage would slow the start, and copy
     # their pages into every forked lane.

@@ -86,7 +86,7 @@ class ValueLesson(NamedTuple):
 def fit_values(network: Perceptron, lessons: Sequence[ValueLesson], gaussian: bool, device: torch.device) -> None:
     """By the squared error, or the likelihood of a Gaussian whose log variance is the network's free parameter."""
     for active, stretch in stretches([len(lesson.order) for lesson in lessons]):
-        _fit(network, network.abreast([lessons[index] for index in active]), stretch, gaussian, device)
+        _fit(network, [lessons[index] for index in active], stretch, gaussian, device)
 
 
 @torch.inference_mode()

@@ -10,7 +10,7 @@ from torch import Tensor
 from rlsweep_trainer.arrays import Array
 from rlsweep_trainer.nn.denormals import without_denormals
 from rlsweep_trainer.nn.graphs import Graphed
-from rlsweep_trainer.nn.layers import Perceptron, aligned
+from rlsweep_trainer.nn.layers import aligned
 
 T = TypeVar("T")
 
@@ -38,14 +38,14 @@ def in_turns(items: Sequence[T], most: int, device: torch.device) -> list[Sequen
 
 
 def stackable(
-    items: Sequence[T], size: Callable[[T], int], network: Perceptron, device: torch.device
+    items: Sequence[T], size: Callable[[T], int], together: bool, device: torch.device
 ) -> Iterator[Sequence[T]]:
     """Only tables of one size can be stacked whole: padding for another's sake would change how a sum rounds."""
     groups: dict[int, list[T]] = {}
     for item in items:
         groups.setdefault(size(item), []).append(item)
     for samples, group in groups.items():
-        yield from in_turns(group, CACHED_SAMPLES // samples if network.is_even else 1, device)
+        yield from in_turns(group, CACHED_SAMPLES // samples if together else 1, device)
 
 
 class WholeBatch:

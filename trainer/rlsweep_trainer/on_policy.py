@@ -178,11 +178,15 @@ class OnPolicyTrial(ActingTrial[S]):
 class WholeBatchTrial(OnPolicyTrial[S]):
     """Its policy takes one step on the whole rollout, and then its value network learns."""
 
+    uses_autograd: ClassVar[bool] = True
+    """Then the products are torch's, which give a row the same bits only under the conditions of `layers`."""
+
     @classmethod
     def learn(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:
         metrics: dict[Self, Metrics] = {}
-        for alike in stackable(due, lambda each: each.count, due[0].trial.network, device):
-            metrics |= cls.step_policies(due[0].trial.abreast(alike), device)
+        first = due[0].trial
+        for alike in stackable(due, lambda each: each.count, first.network.is_even or not cls.uses_autograd, device):
+            metrics |= cls.step_policies(first.abreast(alike) if cls.uses_autograd else alike, device)
         cls.fit_values(due, device)
         return metrics
 

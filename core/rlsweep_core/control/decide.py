@@ -24,7 +24,6 @@ def decide(
         changed |= fresh
         decided += enact(state, scheduler.advance(state, fresh))
     decided += enact(state, packing.place(state, placement, seen.now, hold=seen.hold or spec.suspend))
-    decided += enact(state, packing.rebalance(state, placement, seen.offers, seen.now))
     return decided, changed | state.changed
 
 

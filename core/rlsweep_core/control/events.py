@@ -117,10 +117,6 @@ class Ordered:
     worker: int
     trials: list[str]
     at: float
-    recalled: tuple[str, ...] = ()
-    """Trials that it is to save and release, so that they can be dealt to more CPUs."""
-    returning: int = 0
-    """How many of those, from the first, come back to it."""
     type: Literal["ordered"] = "ordered"
 
 

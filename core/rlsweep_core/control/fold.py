@@ -88,7 +88,7 @@ def _ordered(event: events.Ordered, state: State) -> None:
     worker.order += 1
     worker.ordered_at = event.at
     for name, leg in worker.legs.items():
-        if name in event.recalled or not state.trials[name].wanted:
+        if not state.trials[name].wanted:
             worker.legs[name] = replace(leg, cancelled=True)
     for name in event.trials:
         with state.editing(name) as trial:
@@ -97,8 +97,7 @@ def _ordered(event: events.Ordered, state: State) -> None:
             state.last_leg += 1
             worker.legs[name] = trial.next_leg(state.last_leg, state.variants[trial.variant])
             _introduce(trial, worker)
-    parked = [*worker.parked, *event.recalled[: event.returning]]
-    worker.parked = [name for name in parked if _may_return(state.trials[name], worker)]
+    worker.parked = [name for name in worker.parked if _may_return(state.trials[name], worker)]
 
 
 def _introduce(trial: Trial, worker: Worker) -> None:
@@ -107,8 +106,6 @@ def _introduce(trial: Trial, worker: Worker) -> None:
 
 
 def _may_return(trial: Trial, worker: Worker) -> bool:
-    if leg := worker.legs.get(trial.id):
-        return leg.cancelled
     idle = trial.worker is None and trial.state in (TrialState.PAUSED, TrialState.PENDING, TrialState.DIVERGED)
     return idle and trial.writers[-1] == worker.writer
 

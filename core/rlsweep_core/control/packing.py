@@ -1,12 +1,11 @@
 """Which worker holds which legs. Placement changes how long a sweep takes, and never its results."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import islice
 
 from rlsweep_core.control import breaker
 from rlsweep_core.control.events import Dismissed, Event, Ordered
-from rlsweep_core.control.messages import Offer
 from rlsweep_core.control.observation import Placement
 from rlsweep_core.control.state import State, Worker
 from rlsweep_core.control.trial import TrialState
@@ -46,25 +45,6 @@ def place(state: State, placement: Placement, now: float, *, hold: bool) -> Iter
     starved = any(not worker.writer and now - worker.ordered_at > YIELD_SECONDS for worker in serving)
     for worker in serving:
         yield from _idle(state, worker, now, needed_elsewhere=starved or bool(state.waiting))
-
-
-def rebalance(state: State, placement: Placement, offers: Mapping[int, Offer], now: float) -> Iterator[Event]:
-    """Nobody knows beforehand what a trial costs. So when CPUs fall idle, one worker's legs are dealt anew.
-
-    A population's rounds are too short for that.
-    """
-    if not offers or state.waiting or state.blocked or state.population:
-        return
-    if any(leg.cancelled for worker in state.workers.values() for leg in worker.legs.values()):
-        return
-    free = max(0, placement.workers - len(state.workers)) if placement.spread else 0
-    for number, offer in sorted(offers.items(), key=lambda item: -len(item[1].legs)):
-        if (worker := state.workers.get(number)) and not worker.dismissed and (free or offer.idle_lanes):
-            names = tuple(name for name, leg in worker.legs.items() if leg.id in offer.legs)
-            if len(names) == len(offer.legs):
-                share = 1 if offer.idle_lanes else 1 / (1 + free) if offer.started else 0
-                yield Ordered(number, [], now, names, math.ceil(share * len(names)))
-                return
 
 
 def _has_unwanted(state: State, worker: Worker) -> bool:
@@ -133,9 +113,6 @@ def _fill(state: State, placement: Placement, packs: list[_Pack], now: float) ->
     receivers = [pack for pack in packs if pack.open]
     fresh = [_Pack(state, placement) for _ in range(min(slots, len(state.waiting) - len(taken)))]
     receivers += fresh
-    empty = [pack for pack in receivers if not pack.size]
-    if placement.spread and placement.batched and sum(pack.limit for pack in empty) >= len(state.waiting) - len(taken):
-        receivers = empty  # in the others they would wait for a lane
     if not receivers:
         return []
     room = sum(pack.limit for pack in receivers)

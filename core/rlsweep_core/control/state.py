@@ -23,7 +23,7 @@ class Worker:
     legs: dict[str, Leg] = field(default_factory=dict)
     """By trial."""
     parked: list[str] = field(default_factory=list)
-    """The trials that paused here or were recalled to return, and that it may take again at any age."""
+    """The trials that paused here, and that it may take again at any age."""
     sighted: bool = False
     dismissed: bool = False
     writer: str | None = None

@@ -161,7 +161,6 @@ class Loss:
 def optimize(lessons: Sequence[Lesson], stretch: slice, device: torch.device) -> None:
     """Take these minibatches' gradient steps for all the trials at once. Nothing in the loop waits for the device."""
     joint = lessons[0].trial.settings.value_function == "mlp"
-    lessons = lessons if joint else lessons[0].trial.abreast(lessons)
     trials = [lesson.trial for lesson in lessons]
     values = [(lesson.trial.value, lesson) for lesson in lessons if joint and lesson.trial.value]
     batch = Minibatches([lesson.table for lesson in lessons], [lesson.order[stretch] for lesson in lessons], device)

@@ -17,6 +17,8 @@ from rlsweep_trainer.trust_region import Slopes, trust_region_step
 
 
 class TRPO(WholeBatchTrial[TRPOSettings]):
+    uses_autograd = False
+
     @classmethod
     @torch.inference_mode()
     def step_policies(cls, due: Sequence[Experience[Self]], device: torch.device) -> dict[Self, Metrics]:

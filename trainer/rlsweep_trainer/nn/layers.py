@@ -3,7 +3,7 @@
 Activations are `[rows, features, samples]`: with samples last, narrow output layers multiply several times faster.
 
 A row's results never depend on the other rows, to the bit, provided that `samples` is `aligned` (torch rounds the
-tail of a tensor differently) and that a layer of width 1 is not alone in its batch (BLAS then takes another path).
+tail of a tensor differently). Under autograd, the network must also be `is_even`, and its rows `abreast`.
 """
 
 from collections.abc import Sequence

@@ -1,16 +1,16 @@
 """Shares a large matrix product among the lane's spare CPUs, but only where no bit of it changes."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, lru_cache
+from functools import lru_cache
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 
 from rlsweep_trainer.arrays import Array
-from rlsweep_trainer.nn.denormals import without_denormals
+from rlsweep_trainer.nn.pool import pool
 
 THREAD_WORK = 5_000_000
 """The fewest multiplications that repay a thread."""
@@ -53,14 +53,17 @@ class LargeProduct:
     """`out = left @ right` for each row, at each call."""
 
     def __init__(self, left: Array, right: Array, out: Array) -> None:
-        self._operands, self._crew, self.threads = (left, right, out), _crew.get(), 1
-        if self._crew and (threads := min(self._crew.usable_cpus(), left[0].size * right.shape[2] // THREAD_WORK)) > 1:
-            agrees, seconds = _rehearse(_layout(left[0]), _layout(right[0]), threads)
-            self.threads, self._seconds_alone = threads if agrees else 1, seconds * len(left)
+        self._operands, self._crew, self._threads = (left, right, out), _crew.get(), 1
+        # In a narrow product so few numbers would differ that a rehearsal could miss them.
+        if self._crew and min(out.shape[1:]) >= 16:
+            threads = min(self._crew.usable_cpus(), left[0].size * right.shape[2] // THREAD_WORK)
+            if threads > 1 and pool.has(threads):
+                agrees, seconds = _rehearse(_layout(left[0]), _layout(right[0]), threads)
+                self._threads, self._seconds_alone = threads if agrees else 1, seconds * len(left)
 
     def __call__(self) -> None:
-        if self._crew and self.threads > 1 and not self._crew.is_resting:
-            self._crew.note(self._seconds_alone - _multiply(*self._operands, self.threads))
+        if self._crew and self._threads > 1 and not self._crew.is_resting and pool.has(self._threads):
+            self._crew.note(self._seconds_alone - _multiply(*self._operands, self._threads))
         else:
             _multiply(*self._operands, 1)
 
@@ -73,36 +76,24 @@ def _layout(matrix: Array) -> Layout:
 def _rehearse(left: Layout, right: Layout, threads: int) -> tuple[bool, float]:
     """Whether so many threads give the same bits as one, and that one's seconds.
 
-    BLAS orders its sums by the shapes and the threads, never by the numbers. So random numbers show any difference.
+    BLAS orders its sums by the shapes and the threads, never by the numbers, and another order rounds most differently.
     """
-    rng = np.random.default_rng(0)
-    factors = [
-        np.asarray(rng.random(shape, np.float32) - 0.5, order="F" if by_columns else "C")
-        for shape, by_columns in (left, right)
-    ]
+    rng, agrees, seconds = np.random.default_rng(0), True, math.inf
     alone, shared = np.ones((2, left[0][0], right[0][1]), np.float32)
-    seconds = min(_multiply(factors[0], factors[1], alone, 1) for _ in range(2))
-    _multiply(factors[0], factors[1], shared, threads)
-    return np.array_equal(alone, shared), seconds
+    for _ in range(3):
+        one, other = (
+            np.asarray(rng.random(shape, np.float32) - 0.5, order="F" if by_columns else "C")
+            for shape, by_columns in (left, right)
+        )
+        seconds = min(seconds, _multiply(one, other, alone, 1))
+        _multiply(one, other, shared, threads)
+        agrees &= np.array_equal(alone, shared)
+    return agrees, seconds
 
 
 def _multiply(left: Array, right: Array, out: Array, threads: int) -> float:
     """Returns the seconds that it took."""
-    libraries, began = _blas_libraries() if threads > 1 else (), perf_counter()
-    # A thread treats denormal numbers as its creator did, so every large product must treat them alike.
-    with without_denormals():
-        try:
-            for library in libraries:
-                library.set_num_threads(threads)
-            np.matmul(left, right, out)
-        finally:
-            for library in libraries:
-                library.set_num_threads(1)
+    began = perf_counter()
+    with pool.using(threads):
+        np.matmul(left, right, out)
     return perf_counter() - began
-
-
-@cache
-def _blas_libraries() -> list[Any]:
-    from threadpoolctl import ThreadpoolController
-
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)

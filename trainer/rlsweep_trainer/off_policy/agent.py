@@ -19,8 +19,8 @@ LOG_STD_RANGE = (-20.0, 2.0)
 class Design:
     """What the agents of one learner share.
 
-    No layer is narrower than 2, so that an agent may train alone without a copy `abreast`: a spare output is ignored,
-    and a single input is given twice.
+    No layer is narrower than 2, which in bfloat16 would round differently in an agent that trains alone: a spare output
+    is ignored, and a single input is given twice.
     """
 
     inputs: int

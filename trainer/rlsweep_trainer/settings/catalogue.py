@@ -126,7 +126,6 @@ WRAPPERS = frozenset(
         "FlattenObservation",
         "FrameStackObservation",
         "GrayscaleObservation",
-        "MaxAndSkipObservation",
         "RescaleAction",
         "RescaleObservation",
         "ReshapeObservation",

@@ -151,6 +151,9 @@ class EnvSettings(Settings):
         for name in ("env_kwargs", "eval_env_kwargs"):
             if "max_episode_steps" in getattr(self, name):
                 raise self.refuse(name, "cannot hold max_episode_steps, which is a setting of its own")
+        lake = {"map_name": "4x4", "desc": None} | self.env_kwargs
+        if self.env.startswith("FrozenLake") and lake["map_name"] is None and lake["desc"] is None:
+            raise self.refuse("env_kwargs", "with no map_name, each copy draws a map that no seed fixes; give desc")
         if not self.wrappers and (known := ENVIRONMENTS.get(self.env)):
             if known.images:
                 raise self.refuse("env", f"{self.env} observes images; {NO_IMAGES}")

@@ -46,5 +46,5 @@ class PPOSettings(GradientSettings):
     def memory(self) -> int:
         width = sum(self.hidden_sizes)
         weights = 48 * width * max(self.hidden_sizes, default=0)
-        samples = (1024 + 24 * self.epochs) * self.rollout_size() + 32 * width * self.minibatch_size
+        samples = (1024 + 24 * self.epochs + 16 * width) * self.rollout_size() + 32 * width * self.minibatch_size
         return super().memory() + weights + samples
