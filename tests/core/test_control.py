@@ -99,15 +99,32 @@ def uneven(idle_lanes=0, **placement):
 
 
 @pytest.mark.parametrize("open_seconds", [600, 0], ids=["young", "old"])
-def test_a_slot_that_falls_free_takes_over_half_of_a_long_batch(open_seconds, monkeypatch):
+def test_a_worker_that_falls_idle_takes_over_half_of_a_long_batch(open_seconds, monkeypatch):
     monkeypatch.setattr(packing, "OPEN_SECONDS", open_seconds)
     simulation = uneven(parallelism=2)
     ticked(simulation, 20)
     assert packs(simulation) == [2, 2]
     sweep = simulation.run()
-    assert (simulation.started, sweep.state.retries, sweep.state.disruptions) == ([1, 2, 3], 0, 0)
+    assert (simulation.started, sweep.state.retries, sweep.state.disruptions) == ([1, 2], 0, 0)
     assert sum(simulation.iterations.values()) == 4 * 50 + 4 * 2
     assert outcome(sweep) == outcome(uneven(parallelism=1).run())
+
+
+def test_workers_that_fall_idle_one_after_another_all_get_a_share():
+    budgets = {"long": 900, "short": 20, "shorter": 10, "third": 50}
+    cases = [{"name": name, "parameters": {"y": steps}, "steps": steps} for name, steps in budgets.items()]
+    simulation = Simulation(grid(cases=cases))
+    simulation.offers = True
+    ticked(simulation, 30)
+    assert (packs(simulation), simulation.started) == ([1, 1, 1, 1], [1, 2, 3, 4])
+
+
+def test_a_free_slot_is_no_free_cpu_so_no_job_is_started_to_split_a_batch():
+    simulation = Simulation(grid(parallelism=1, steps=500))
+    simulation.offers = True
+    ticked(simulation, 3)
+    simulation.edit(grid(parallelism=4, steps=500))
+    assert (simulation.run().state.last_leg, simulation.started) == (4, [1])
 
 
 @pytest.mark.parametrize("placement", [{"trialsPerJob": 4}, {"resources": {"limits": {"nvidia.com/gpu": 1}}}], ids=str)

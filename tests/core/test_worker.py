@@ -77,18 +77,18 @@ def test_a_whole_large_pack_can_be_cancelled_while_it_reports(store, tmp_path):
 
 
 OFFERS = {
-    "a batch": ([{}, {}], 1, Offer((0, 1), True, 0)),
+    "a batch": ([{}, {}], 1, Offer(1, (0, 1), True, 0)),
     "a lone leg": ([{}], 2, None),
     "a batch that might not resume exactly": ([{}, {"movable": False}], 1, None),
-    "those behind it": ([{}, {}, {"batch": "b", "movable": False}], 1, Offer((2,), False, 0)),
-    "a batch beside an idle lane": ([{}, {}, {"batch": "b", "quick": True}], 2, Offer((0, 1), True, 1)),
+    "those behind it": ([{}, {}, {"batch": "b"}, {"batch": "c", "movable": False}], 1, Offer(1, (2,), False, 0)),
+    "a batch beside an idle lane": ([{}, {}, {"batch": "b", "quick": True}], 2, Offer(1, (0, 1), True, 1)),
 }
 
 
 @pytest.mark.parametrize(("parameters", "lanes", "offer"), OFFERS.values(), ids=OFFERS)
 def test_a_worker_offers_the_legs_that_another_cpu_would_speed_up(store, parameters, lanes, offer):
     legs = [Leg(n, f"t-{n}", 1, each, budget=10, after=0, until=10) for n, each in enumerate(parameters)]
-    store.put(layout.order(1, 1), encode(Order(Briefing("return", "steps", None, None), legs)))
+    store.put(layout.order(1, 1), encode(Order(Briefing("return", "steps", None, None), legs, 1)))
     quick = "if legs[0].parameters.get('quick'): return legs[0].finish(10, {'file': b''})"
 
     def settled():

@@ -80,7 +80,7 @@ class Pod:
         self.simulation, self.store = simulation, simulation.store
         self.writer = layout.writer(worker, f"{simulation.random.getrandbits(32):08x}")
         self.orders = Orders(self.store, worker)
-        self.writes, self.reports = deque(), 0
+        self.writes, self.reports, self.order = deque(), 0, 0
         self.legs, self.known, self.cancelled = {}, set(), set()
         self.stopping, self.ended = False, None
         self._report(Report(host={"machine": "simulated"}))
@@ -110,12 +110,15 @@ class Pod:
         except Crash as crash:
             self.ended = str(crash)
         if self.simulation.offers:
-            offer = Offer(tuple(self.legs), True, self.simulation.idle_lanes) if len(self.legs) > 1 else None
+            offer = (
+                Offer(self.order, tuple(self.legs), True, self.simulation.idle_lanes) if len(self.legs) > 1 else None
+            )
             self.store.put(layout.live(self.writer), encode(Live(self.simulation.now, 0, None, {}, offer)))
 
     def _follow(self):
         order = None if self.stopping else self.orders.poll()
         self.stopping |= self.orders.dismissed
+        self.order = order.number if order else self.order
         for leg in order.legs if order else ():
             if leg.cancelled:
                 self.cancelled.add(leg.id)

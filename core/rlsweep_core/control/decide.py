@@ -23,7 +23,7 @@ def decide(
         fresh, state.changed = state.changed, set()
         changed |= fresh
         decided += enact(state, scheduler.advance(state, fresh))
-    decided += enact(state, packing.place(state, placement, seen.now, hold=seen.hold or spec.suspend))
+    decided += enact(state, packing.place(state, placement, seen.offers, seen.now, hold=seen.hold or spec.suspend))
     return decided, changed | state.changed
 
 

@@ -1,6 +1,6 @@
 """The journal's vocabulary: every change to a sweep's state is one of these."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -117,6 +117,8 @@ class Ordered:
     worker: int
     trials: list[str]
     at: float
+    recalled: dict[str, int] = field(default_factory=dict)
+    """Trials that it is to save and release, each with the worker that is to go on with it."""
     type: Literal["ordered"] = "ordered"
 
 

@@ -88,7 +88,7 @@ def _ordered(event: events.Ordered, state: State) -> None:
     worker.order += 1
     worker.ordered_at = event.at
     for name, leg in worker.legs.items():
-        if not state.trials[name].wanted:
+        if name in event.recalled or not state.trials[name].wanted:
             worker.legs[name] = replace(leg, cancelled=True)
     for name in event.trials:
         with state.editing(name) as trial:
@@ -98,6 +98,10 @@ def _ordered(event: events.Ordered, state: State) -> None:
             worker.legs[name] = trial.next_leg(state.last_leg, state.variants[trial.variant])
             _introduce(trial, worker)
     worker.parked = [name for name in worker.parked if _may_return(state.trials[name], worker)]
+    worker.promised = [name for name in worker.promised if state.is_leaving(name)]
+    for name, number in event.recalled.items():
+        state.workers[number].promised.append(name)
+        state.recalled_at = event.at
 
 
 def _introduce(trial: Trial, worker: Worker) -> None:

@@ -45,7 +45,7 @@ class Mailbox:
         def write(number: int) -> None:
             worker = state.workers[number]
             key = layout.order(number, worker.order)
-            self._store.put(key, encode(Order(briefing, list(worker.legs.values()))))
+            self._store.put(key, encode(Order(briefing, list(worker.legs.values()), worker.order)))
             self._orders[number].append(key)
 
         self._store.each(write, workers)

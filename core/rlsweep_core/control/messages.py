@@ -91,6 +91,7 @@ class Order:
 
     briefing: Briefing
     legs: list[Leg]
+    number: int = 0
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,8 @@ class Progress:
 class Offer:
     """Legs that would end sooner with another CPU."""
 
+    order: int
+    """The number of the last one that the worker has followed."""
     legs: tuple[int, ...]
     started: bool
     """Whether they are a batch that shares one lane. Otherwise they wait for a lane."""

@@ -1,11 +1,12 @@
 """Which worker holds which legs. Placement changes how long a sweep takes, and never its results."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
-from rlsweep_core.control import breaker
+from rlsweep_core.control import balancing, breaker
 from rlsweep_core.control.events import Dismissed, Event, Ordered
+from rlsweep_core.control.messages import Offer
 from rlsweep_core.control.observation import Placement
 from rlsweep_core.control.state import State, Worker
 from rlsweep_core.control.trial import TrialState
@@ -23,7 +24,9 @@ LOOKAHEAD = 256
 MAX_BACKLOG = 64
 
 
-def place(state: State, placement: Placement, now: float, *, hold: bool) -> Iterator[Event]:
+def place(
+    state: State, placement: Placement, offers: Mapping[int, Offer], now: float, *, hold: bool
+) -> Iterator[Event]:
     serving = sorted((w for w in state.workers.values() if not w.dismissed), key=lambda w: (not w.writer, w.number))
     allowed = 0 if hold else placement.workers
     for worker in serving[allowed:]:
@@ -43,22 +46,25 @@ def place(state: State, placement: Placement, now: float, *, hold: bool) -> Iter
     for pack in fresh:
         yield Ordered(state.last_worker + 1, pack.added, now)
     starved = any(not worker.writer and now - worker.ordered_at > YIELD_SECONDS for worker in serving)
+    yield from balancing.recalls(state, placement, offers, now)
+    standby = balancing.keeps_idle_workers(state, placement, now)
     for worker in serving:
-        yield from _idle(state, worker, now, needed_elsewhere=starved or bool(state.waiting))
+        yield from _idle(state, worker, now, needed_elsewhere=starved or bool(state.waiting), standby=standby)
 
 
 def _has_unwanted(state: State, worker: Worker) -> bool:
     return any(not leg.cancelled and not state.trials[name].wanted for name, leg in worker.legs.items())
 
 
-def _idle(state: State, worker: Worker, now: float, *, needed_elsewhere: bool) -> Iterator[Event]:
+def _idle(state: State, worker: Worker, now: float, *, needed_elsewhere: bool, standby: bool) -> Iterator[Event]:
     if any(worker.writer or not leg.cancelled for leg in worker.legs.values()):
         return
     between_rounds = state.population and any(
         state.trials[name].state in (TrialState.PAUSED, TrialState.DIVERGED) for name in worker.parked
     )
     round_goes_on = state.counts[TrialState.RUNNING] + state.counts[TrialState.PENDING] > 0
-    if needed_elsewhere or not (between_rounds and round_goes_on):
+    stays = not needed_elsewhere and (standby or (between_rounds and round_goes_on))
+    if not (stays or state.expects_legs(worker)):
         yield Dismissed(worker.number)
     elif now - worker.ordered_at > RENEW_SECONDS:
         yield Ordered(worker.number, [], now)
@@ -104,9 +110,8 @@ def _fill(state: State, placement: Placement, packs: list[_Pack], now: float) ->
     taken: set[str] = set()
     for pack in packs:
         assert pack.worker
-        taken.update(
-            name for name in pack.worker.parked if name in state.waiting and name not in taken and pack.take(name)
-        )
+        own = [*pack.worker.promised, *pack.worker.parked]
+        taken.update(name for name in own if name in state.waiting and name not in taken and pack.take(name))
     slots = placement.workers - len(state.workers)
     if state.blocked:
         slots = min(slots, not state.tries and now - (state.ended_at or 0) >= BLOCKED_SECONDS)

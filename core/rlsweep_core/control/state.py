@@ -24,6 +24,8 @@ class Worker:
     """By trial."""
     parked: list[str] = field(default_factory=list)
     """The trials that paused here, and that it may take again at any age."""
+    promised: list[str] = field(default_factory=list)
+    """The trials that were recalled for it."""
     sighted: bool = False
     dismissed: bool = False
     writer: str | None = None
@@ -52,6 +54,7 @@ class State:
     sources: dict[str, Source] | None = None
     notes: dict[str, Any] = field(default_factory=dict)
     workers: dict[int, Worker] = field(default_factory=dict)
+    recalled_at: float | None = None
     last_worker: int = 0
     last_leg: int = 0
     pack_limit: int | None = None
@@ -101,6 +104,14 @@ class State:
     def tries(self) -> list[Worker]:
         """The workers that were ordered since one was blocked."""
         return [worker for number, worker in self.workers.items() if number > self.blocked_after]
+
+    def is_leaving(self, name: str) -> bool:
+        """Whether a worker has been told to release this trial, and has not yet."""
+        holder = self.trials[name].worker
+        return holder is not None and self.workers[holder].legs[name].cancelled
+
+    def expects_legs(self, worker: Worker) -> bool:
+        return any(map(self.is_leaving, worker.promised))
 
     def admit(self, trial: Trial) -> None:
         self.by_variant[trial.variant].append(trial)

@@ -29,7 +29,7 @@ RATE_SECONDS = 60
 SLOW_PACES = 20
 LIVE_PACES = 50
 MOVE_PACES = 400
-"""How long legs must have left for a move to pay: 4 s on a directory, and 20 s in a bucket, where pods must start."""
+"""How long legs must have left for a move to pay: 4 s on a directory, and 20 s in a bucket."""
 
 
 class Supervisor:
@@ -100,7 +100,7 @@ class Supervisor:
             self._polled_at = time.monotonic() + 2
 
     def _follow(self, order: Order) -> None:
-        self._active_at = time.monotonic()
+        self._active_at, self._order = time.monotonic(), order.number
         listed = {leg.id for leg in order.legs}
         for leg in order.legs:
             if leg.id not in self._known:
@@ -199,13 +199,19 @@ class Supervisor:
             left = recorder.seconds_left(now)
             return (now - recorder.started_at if left is None else left) > self._pace * MOVE_PACES
 
+        def is_movable(recorder: Recorder) -> bool:
+            return self._runner.is_movable(recorder.leg.parameters)
+
         batches = [[self._running[leg] for leg in lane.legs if not self._running[leg].ended] for lane in self._lanes]
         if self._queued:
-            waiting = tuple(leg for leg, key in self._batches.items() if key is not None)
-            return Offer(waiting, False, 0) if waiting and all(any(map(is_long, each)) for each in batches) else None
+            # One of these may start before it is recalled.
+            waiting = tuple(leg for leg, recorder in self._queued.items() if is_movable(recorder))
+            stuck = all(any(map(is_long, batch)) for batch in batches)
+            return Offer(self._order, waiting, False, 0) if waiting and stuck else None
         for batch in sorted(batches, key=len, reverse=True):
-            if sum(map(is_long, batch)) > 1 and all(self._runner.is_movable(each.leg.parameters) for each in batch):
-                return Offer(tuple(each.leg.id for each in batch), True, sum(not lane.legs for lane in self._lanes))
+            if sum(map(is_long, batch)) > 1 and all(map(is_movable, batch)):
+                idle = sum(not lane.legs for lane in self._lanes)
+                return Offer(self._order, tuple(each.leg.id for each in batch), True, idle)
         return None
 
 

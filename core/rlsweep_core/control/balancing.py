@@ -1,0 +1,42 @@
+"""Nobody knows beforehand what a trial costs. So when CPUs fall idle, the legs of a busy worker are dealt anew.
+
+They go only to workers that are running: a new one might wait for long, or never start.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from rlsweep_core.control.events import Ordered
+from rlsweep_core.control.messages import Offer
+from rlsweep_core.control.observation import Placement
+from rlsweep_core.control.state import State, Worker
+
+STANDBY_SECONDS = 30
+"""How long after a recall an idle worker stays for the offers that follow it."""
+
+
+def recalls(state: State, placement: Placement, offers: Mapping[int, Offer], now: float) -> Iterator[Ordered]:
+    """A population's rounds are too short for it."""
+    if state.waiting or state.population:
+        return
+    for number, offer in sorted(offers.items(), key=lambda item: -len(item[1].legs)):
+        donor = state.workers.get(number)
+        if donor is None or donor.dismissed or donor.order != offer.order or state.expects_legs(donor):
+            continue
+        names = [name for name, leg in donor.legs.items() if leg.id in offer.legs and not leg.cancelled]
+        takers = [donor] if offer.idle_lanes else _idle_workers(state) if placement.spread else []
+        if takers and len(names) == len(offer.legs) > 0:
+            takers = [donor, *takers] if offer.started and not offer.idle_lanes else takers
+            # In runs, so that trials of one batch stay side by side.
+            dealt = {name: takers[index * len(takers) // len(names)].number for index, name in enumerate(names)}
+            yield Ordered(number, [], now, dealt)
+
+
+def keeps_idle_workers(state: State, placement: Placement, now: float) -> bool:
+    if not placement.spread or state.recalled_at is None or now - state.recalled_at > STANDBY_SECONDS:
+        return False
+    return any(len(worker.legs) > 1 for worker in state.workers.values())
+
+
+def _idle_workers(state: State) -> list[Worker]:
+    running = (worker for worker in state.workers.values() if worker.writer and not worker.dismissed)
+    return [worker for worker in running if not worker.legs and not state.expects_legs(worker)]
