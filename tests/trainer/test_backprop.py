@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from rlsweep_trainer.envs import spreading
-from rlsweep_trainer.nn import threads
+from rlsweep_trainer.nn import kernels, threads
 from rlsweep_trainer.nn.affine import affine
 from rlsweep_trainer.nn.backprop import Backprop
 from rlsweep_trainer.nn.denormals import without_denormals
@@ -58,6 +58,17 @@ def test_a_large_layer_has_torchs_first_and_second_derivatives(scale):
 
     wanted = derivatives(torch.baddbmm(*operands, beta=scale, alpha=scale))
     torch.testing.assert_close(derivatives(affine(*operands, scale)), wanted, rtol=1e-4, atol=1e-3)
+
+
+def test_a_cpu_without_bfloat16_rounds_as_one_with_it_and_avoids_torchs_slow_product(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_f": True, "avx512_bf16": False})
+    monkeypatch.delattr(torch, "bmm")
+    # Whole numbers, whose sums are exact in float32 and too long for bfloat16.
+    left, right = torch.randint(-99, 100, (2, 3, 70, 70), generator=torch.Generator().manual_seed(0))
+    out = torch.zeros(3, 71, 70, dtype=torch.bfloat16)
+    kernels.product(left.bfloat16().mT, right.bfloat16(), out[:, :-1])()
+    assert torch.equal(out[:, :-1], (left.mT @ right).bfloat16())
+    assert not out[:, -1].any()
 
 
 @pytest.fixture

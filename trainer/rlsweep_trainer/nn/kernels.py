@@ -36,9 +36,10 @@ def product(left: Tensor, right: Tensor, out: Tensor) -> Kernel:
     work = left.shape[1] * depth * right.shape[2]
     if depth == 1:
         return partial(torch.mul, left, right, out=out)
+    if out.device.type == "cpu" and out.dtype == torch.bfloat16 and (work <= _SMALL_PRODUCT or not has_bfloat16()):
+        return partial(_widened_product, left, right, out)
     if not suits_numpy(out):
-        small = out.dtype == torch.bfloat16 and work <= _SMALL_PRODUCT
-        return partial(_small_product, left, right, out) if small else partial(torch.bmm, left, right, out=out)
+        return partial(torch.bmm, left, right, out=out)
     if work < 2 * THREAD_WORK:
         return partial(np.matmul, left.numpy(), right.numpy(), out.numpy())
     if depth > _LONG_SUM and depth % 32 == 1:
@@ -48,9 +49,14 @@ def product(left: Tensor, right: Tensor, out: Tensor) -> Kernel:
     return LargeProduct(left.numpy(), right.numpy(), out.numpy())
 
 
-def _small_product(left: Tensor, right: Tensor, out: Tensor) -> None:
-    for row, one, other in zip(out, left, right, strict=True):
-        row.copy_(one.float() @ other.float())
+def has_bfloat16() -> bool:
+    """Whether the CPU multiplies them itself. Where it does not, torch's stand-in is up to 60 times slower."""
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
+def _widened_product(left: Tensor, right: Tensor, out: Tensor) -> None:
+    """What bfloat16 instructions do: exact products, summed in float32 and rounded once."""
+    out.copy_(torch.from_numpy(left.float().numpy() @ right.float().numpy()))
 
 
 def copy(source: Tensor, out: Tensor) -> Kernel:
