@@ -36,7 +36,7 @@ class EnsembleSettings(EnvSettings):
     weight_norm: bool = False
     """Learn each unit's weights as a length and a direction (Salimans and Kingma, 2016)."""
     precision: Literal["float32", "bfloat16"] = "float32"
-    """Of the models' matrix products. `bfloat16` is faster on hardware that has it, and slower on any other."""
+    """Of the models' matrix products. `bfloat16` is faster on hardware that has it, and else a little slower."""
     model_lr: float = Field(1e-3, ge=0)
     """Adam's learning rate for the models."""
     model_batch_size: int = Field(256, ge=1, le=1_000_000)
@@ -149,7 +149,7 @@ class MBMPOSettings(MetaSettings, ImaginationSettings):
     num_tasks: int = Field(5, ge=1, le=4096)
     """Tasks in each meta-step: a multiple of `ensemble_size`, since each keeps to one model."""
     episodes_per_task: int = redefault(MetaSettings, "episodes_per_task", 32)
-    inner_lr: float = redefault(MetaSettings, "inner_lr", 0.01)
+    inner_lr: float = redefault(MetaSettings, "inner_lr", 0.001)
 
     @model_validator(mode="after")
     def _shared_equally(self) -> Self:
