@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from rlsweep_core.control import packing
+from rlsweep_core.control import balancing, packing
 from rlsweep_core.control.messages import Record, Report
 from rlsweep_core.control.observation import Placement, Sighting
 from rlsweep_core.errors import InvalidInput, StoreError
@@ -110,6 +110,16 @@ def test_a_worker_that_falls_idle_takes_over_half_of_a_long_batch(open_seconds, 
     assert outcome(sweep) == outcome(uneven(parallelism=1).run())
 
 
+@pytest.mark.parametrize(("ticks", "sizes"), [(8, [2, 2]), (balancing.STANDBY_SECONDS + 8, [4])])
+def test_an_idle_worker_waits_a_while_for_the_first_offer(ticks, sizes):
+    simulation = uneven(parallelism=2)
+    simulation.offers = False
+    ticked(simulation, ticks)
+    simulation.offers = True
+    ticked(simulation, 8)
+    assert packs(simulation) == sizes
+
+
 def test_workers_that_fall_idle_one_after_another_all_get_a_share():
     budgets = {"long": 900, "short": 20, "shorter": 10, "third": 50}
     cases = [{"name": name, "parameters": {"y": steps}, "steps": steps} for name, steps in budgets.items()]
@@ -140,6 +150,17 @@ def test_a_worker_with_an_idle_lane_gets_its_batch_back_at_any_age(monkeypatch):
     sweep = simulation.run()
     assert (simulation.started, sweep.state.last_leg > 8) == ([1], True)
     assert sum(simulation.iterations.values()) == 4 * 50 + 4 * 2
+
+
+def test_an_old_worker_uses_its_idle_lanes_while_other_trials_wait(monkeypatch):
+    monkeypatch.setattr(packing, "OPEN_SECONDS", 0)
+    simulation = Simulation(grid(8, steps=500, parallelism=1, trialsPerJob=4))
+    simulation.offers, simulation.idle_lanes = True, 3
+    state = ticked(simulation, 10).state
+    assert state.recalled_at is not None
+    assert state.counts["Succeeded"] == 0
+    assert outcome(simulation.run()) == outcome(Simulation(grid(8, steps=500)).run())
+    assert sum(simulation.iterations.values()) == 8 * 50
 
 
 def test_an_error_costs_retries_and_touches_no_other_trial():

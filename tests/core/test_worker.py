@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import pytest
 
@@ -97,6 +98,19 @@ def test_a_worker_offers_the_legs_that_another_cpu_would_speed_up(store, paramet
 
     with working(store, quick, "time.sleep(999)", lanes=lanes):
         until(lambda: any(live.offer == offer for live in settled()))
+
+
+def test_a_cancelled_leg_that_its_batch_still_holds_is_not_offered(store):
+    def offers():
+        return [decode(Live, store.get(key)).offer for key in store.keys(layout.LIVE)]
+
+    briefing = Briefing("return", "steps", None, None)
+    legs = [Leg(n, f"t-{n}", 1, {}, budget=10, after=0, until=10) for n in range(3)]
+    store.put(layout.order(1, 1), encode(Order(briefing, legs, 1)))
+    with working(store, "time.sleep(999)"):
+        until(lambda: Offer(1, (0, 1, 2), True, 0) in offers())
+        store.put(layout.order(1, 2), encode(Order(briefing, [replace(legs[0], cancelled=True), *legs[1:]], 2)))
+        until(lambda: Offer(2, (1, 2), True, 0) in offers())
 
 
 @pytest.mark.parametrize(

@@ -11,19 +11,19 @@ from rlsweep_core.control.observation import Placement
 from rlsweep_core.control.state import State, Worker
 
 STANDBY_SECONDS = 30
-"""How long after a recall an idle worker stays for the offers that follow it."""
+"""How long after another worker's start, or a recall, an idle worker stays for the offers that may follow."""
 
 
 def recalls(state: State, placement: Placement, offers: Mapping[int, Offer], now: float) -> Iterator[Ordered]:
     """A population's rounds are too short for it."""
-    if state.waiting or state.population:
+    if state.population:
         return
     for number, offer in sorted(offers.items(), key=lambda item: -len(item[1].legs)):
         donor = state.workers.get(number)
         if donor is None or donor.dismissed or donor.order != offer.order or state.expects_legs(donor):
             continue
         names = [name for name, leg in donor.legs.items() if leg.id in offer.legs and not leg.cancelled]
-        takers = [donor] if offer.idle_lanes else _idle_workers(state) if placement.spread else []
+        takers = [donor] if offer.idle_lanes else _idle_workers(state) if placement.spread and not state.waiting else []
         if takers and len(names) == len(offer.legs) > 0:
             takers = [donor, *takers] if offer.started and not offer.idle_lanes else takers
             # In runs, so that trials of one batch stay side by side.
@@ -32,9 +32,10 @@ def recalls(state: State, placement: Placement, offers: Mapping[int, Offer], now
 
 
 def keeps_idle_workers(state: State, placement: Placement, now: float) -> bool:
-    if not placement.spread or state.recalled_at is None or now - state.recalled_at > STANDBY_SECONDS:
+    if not (placement.spread and placement.batched) or state.population:
         return False
-    return any(len(worker.legs) > 1 for worker in state.workers.values())
+    starts = [worker.joined_at or worker.ordered_at for worker in state.workers.values() if len(worker.legs) > 1]
+    return any(now - max(start, state.recalled_at or 0) <= STANDBY_SECONDS for start in starts)
 
 
 def _idle_workers(state: State) -> list[Worker]:

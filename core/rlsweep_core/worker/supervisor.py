@@ -202,7 +202,8 @@ class Supervisor:
         def is_movable(recorder: Recorder) -> bool:
             return self._runner.is_movable(recorder.leg.parameters)
 
-        batches = [[self._running[leg] for leg in lane.legs if not self._running[leg].ended] for lane in self._lanes]
+        wanted = {leg: each for leg, each in self._running.items() if not each.ended and leg not in self._cancelled}
+        batches = [[wanted[leg] for leg in lane.legs if leg in wanted] for lane in self._lanes]
         if self._queued:
             # One of these may start before it is recalled.
             waiting = tuple(leg for leg, recorder in self._queued.items() if is_movable(recorder))
