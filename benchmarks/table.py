@@ -22,6 +22,8 @@ from algorithm_speed import WORKLOADS, line
 from ppo_speed import HERE, time_rlsweep, timed
 from timing import run_sweep
 
+from rlsweep_trainer.nn.kernels import has_bfloat16
+
 PPO = {"algorithm": "ppo", "hidden_sizes": [64, 64], "rollout_steps": 2048, "minibatch_size": 64, "epochs": 10}
 
 
@@ -31,12 +33,16 @@ def row(workload, ours, peer, theirs, target, unit="steps/s"):
     print(line([workload, figures[0], f"{peer}: {figures[1]}", f"{ratio:.2f}×", target]), flush=True)
 
 
-def steady(parameters, trials, steps, **fields):
+def speed(parameters, trials, steps, **fields):
     # An off-policy run this short may end before an episode does.
     objective = {"metric": "q" if "warmup_steps" in parameters else "return", "goal": "maximize"}
     spec = {"parameters": parameters, "seeds": list(range(1, trials + 1)), "steps": steps, "objective": objective}
     spec |= fields
-    return run_sweep(spec | {"trialsPerJob": trials}, after=parameters.get("warmup_steps", 0))[0].steady
+    return run_sweep(spec | {"trialsPerJob": trials}, after=parameters.get("warmup_steps", 0))[0]
+
+
+def steady(parameters, trials, steps):
+    return speed(parameters, trials, steps).steady
 
 
 def spec_of(path):
@@ -55,8 +61,8 @@ def one_core():
 
 def ray(python):
     path = HERE / "ppo_sweep.yaml"
-    ours = statistics.median(time_rlsweep(path, spec_of(path)) for _ in range(3))
-    theirs = timed(python, HERE / "ppo_ray.py", path)
+    pairs = [(time_rlsweep(path, spec_of(path)), timed(python, HERE / "ppo_ray.py", path)) for _ in range(3)]
+    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
     row("16 PPO trials of 20,480 steps, whole command", ours, "Ray Tune", theirs, "10×", "s")
 
 
@@ -79,7 +85,8 @@ def off_policy(python):
         theirs = peers.measure(python, "sbx", parameters, 3000, cores).steady
         for precision, target in {"bfloat16": "2×", "float32": "1×"}.items():
             ours = steady(parameters | {"precision": precision}, 4, 3000)
-            row(f"4 `{name}` trials at 256×256, {precision}", ours, "SBX", theirs, target)
+            lacking = " (which this CPU lacks)" if precision == "bfloat16" and not has_bfloat16() else ""
+            row(f"4 `{name}` trials at 256×256, {precision}{lacking}", ours, "SBX", theirs, target)
 
 
 def bare_steps(env, count=30_000):
