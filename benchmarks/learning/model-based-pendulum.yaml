@@ -17,6 +17,6 @@ spec:
     - {name: me-trpo, parameters: {algorithm: me-trpo}}
     - {name: mb-mpo, parameters: {algorithm: mb-mpo, outer_step: trpo}}
     - name: mb-mpo-ppo
-      parameters: {algorithm: mb-mpo, outer_step: ppo, policy_updates: 25, lr: 4e-3, epochs: 6, kl_coef: 0.1}
+      parameters: {algorithm: mb-mpo, outer_step: ppo, policy_updates: 25, inner_lr: 0.01, lr: 4e-3, epochs: 6, kl_coef: 0.1}
   seeds: [1, 2, 3]
   steps: 1e4
