@@ -1,19 +1,18 @@
 """The hand-written passes against autograd, and large products on several threads."""
 
-import os
 import threading
+from contextlib import closing
 
 import numpy as np
 import pytest
 import torch
 
 from rlsweep_trainer.envs import spreading
-from rlsweep_trainer.nn import kernels, threads
+from rlsweep_trainer.nn import crew, kernels, threads
 from rlsweep_trainer.nn.affine import affine
 from rlsweep_trainer.nn.backprop import Backprop
 from rlsweep_trainer.nn.denormals import without_denormals
 from rlsweep_trainer.nn.layers import Perceptron
-from rlsweep_trainer.nn.pool import Pool, pool
 from rlsweep_trainer.nn.threads import LargeProduct, threading_products
 from tests.support.legs import Leg, train
 
@@ -73,50 +72,87 @@ def test_a_cpu_without_bfloat16_rounds_as_one_with_it_and_avoids_torchs_slow_pro
 
 @pytest.fixture
 def threads_used(monkeypatch):
-    """In three products with two CPUs, on a BLAS whose threads err by so much, and take so long for a second's work."""
+    """In three products with two CPUs, if pieces agree with the whole, and take so long for a second's work."""
 
-    def multiply_thrice(error=0.0, seconds=0.5, rows=256):
+    def multiply_thrice(agrees=True, seconds=0.5, rows=256):
         counts = []
 
-        def multiply(left, right, out, count):
-            counts.append(count)
-            np.matmul(left, right, out)
-            out += error * (count > 1)
-            return 1.0 if count == 1 else seconds
+        def timed(sharing):
+            sharing()
+            counts[-1] = len(sharing.args[0])
+            return seconds
 
-        monkeypatch.setattr(threads, "_multiply", multiply)
-        monkeypatch.setattr(threads, "perf_counter", lambda: 0.0)
-        threads._rehearse.cache_clear()
+        monkeypatch.setattr(threads, "_rehearse", lambda *_: (agrees, 1.0))
+        monkeypatch.setattr(threads, "_seconds", timed)
+        monkeypatch.setattr(crew, "perf_counter", lambda: 0.0)
         with threading_products(lambda: 2):
             for _ in range(3):
-                out, right = np.ones((1, rows, 65536 // rows), np.float32), np.ones((1, 256, 65536 // rows), np.float32)
-                LargeProduct(np.ones((1, rows, 256), np.float32), right, out)()
-        return counts[-3:]
+                counts.append(1)
+                out = np.zeros((1, rows, 65536 // rows), np.float32)
+                LargeProduct(np.ones((1, rows, 256), np.float32), np.ones((1, 256, out.shape[2]), np.float32), out)()
+                assert (out == 256).all()
+        assert not crew.thread_ids()
+        return counts
 
-    yield multiply_thrice
-    threads._rehearse.cache_clear()
+    return multiply_thrice
 
 
 def test_threads_are_used_only_while_they_give_the_same_bits_and_gain_time(threads_used):
     assert threads_used() == [2, 2, 2]
-    assert threads_used(error=1e-6) == [1, 1, 1]
+    assert threads_used(agrees=False) == [1, 1, 1]
     assert threads_used(seconds=1.5) == [2, 1, 1]
-    assert threads_used(rows=1) == [1, 1, 1]
+    assert threads_used(rows=1) == threads_used(rows=65536) == [1, 1, 1]
 
 
 def test_no_thread_is_used_where_none_can_be_started(threads_used, monkeypatch):
     def refuse(_):
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr(threads, "pool", Pool())
     monkeypatch.setattr(threading.Thread, "start", refuse)
     assert threads_used() == [1, 1, 1]
 
 
+def test_a_rehearsal_notices_pieces_that_round_differently(monkeypatch):
+    def backwards(left, right, out, _):
+        return [lambda: np.matmul(left[:, ::-1].copy(), right[::-1].copy(), out)]
+
+    monkeypatch.setattr(threads, "_cut", backwards)
+    assert not threads._rehearse.__wrapped__(((48, 256), False), ((256, 16), False), 2)[0]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_product_is_the_same_on_any_number_of_threads_and_in_any_layout(seed):
+    rng = np.random.default_rng(seed)
+    trials, (rows, depth, columns) = rng.integers(1, 4), rng.integers(50, 520, 3)
+
+    def matrices(*shape):
+        """Inside wider ones, by rows or by columns. Some of the numbers are denormal."""
+        found = rng.standard_normal((trials, 523, 523), np.float32) * rng.choice(np.float32([1, 1e-40]), (523, 1))
+        return (found.mT if rng.integers(2) else found)[:, : shape[0], : shape[1]]
+
+    left, right, results = matrices(rows, depth), matrices(depth, columns), []
+    for cpus in 1, 2, 5:
+        results.append(np.zeros((trials, rows, columns), np.float32))
+        with threading_products(lambda cpus=cpus: cpus):
+            LargeProduct(left, right, results[-1])()
+        assert results[-1].tobytes() == results[0].tobytes()
+
+
+def test_an_error_on_a_thread_is_the_callers_and_the_crew_goes_on():
+    done = []
+    with closing(crew.Crew(lambda: 2)) as pair:
+        assert pair.hire(9) == 2
+        with pytest.raises(ZeroDivisionError):
+            pair.share([lambda: None, lambda: 1 / 0])
+        pair.share([lambda: done.append(1), lambda: done.append(2)])
+    assert sorted(done) == [1, 2]
+
+
 def test_the_threads_are_not_taken_for_those_of_a_users_environment():
     before = spreading._holdings()
-    assert pool.has(os.cpu_count() + 3)
-    assert spreading._holdings() <= before
+    with closing(crew.Crew(lambda: 3)) as three:
+        assert three.hire(3) == 3
+        assert spreading._holdings() <= before
 
 
 def test_a_wide_trial_learns_the_same_on_more_cpus():

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from rlsweep_core.training import Lane
 from rlsweep_trainer.envs.episodes import Episodes
 from rlsweep_trainer.envs.helpers import Helper, HelperDied
-from rlsweep_trainer.nn.pool import pool
+from rlsweep_trainer.nn.crew import thread_ids
 
 TIMING_SECONDS = 0.1
 """For how much CPU time a batch's steps are measured. A batch that ends sooner would not repay a fork."""
@@ -106,9 +106,9 @@ def processes(envs: int, seconds_each: float, cpus: int) -> int:
 
 
 def _holdings() -> set[str]:
-    """This process's threads but BLAS's, its children and open files. Empty where the system does not tell."""
+    """This process's threads but the crew's, its children and open files. Empty where the system does not tell."""
     try:
-        threads = [task for task in Path("/proc/self/task").iterdir() if task.name not in pool.ids]
+        threads = [task for task in Path("/proc/self/task").iterdir() if task.name not in thread_ids()]
         tasks = {f"{task.name}: {(task / 'children').read_text()}" for task in threads}
         return tasks | {os.path.realpath(file) for file in Path("/proc/self/fd").iterdir() if file.exists()}
     except OSError:

@@ -12,14 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlsweep_trainer.nn.threads import THREAD_WORK, LargeProduct
+from rlsweep_trainer.nn.threads import LARGE_WORK, LargeProduct
 
 Activation = Literal["tanh", "relu"]
 Kernel = Callable[[], object]
 
 _SMALL_PRODUCT = 16**3
 """Up to so many multiplications in bfloat16, counted over all the rows, torch takes a path that rounds differently."""
-_LONG_SUM = 320
 
 
 def run(kernels: Iterable[Kernel]) -> None:
@@ -40,12 +39,8 @@ def product(left: Tensor, right: Tensor, out: Tensor) -> Kernel:
         return partial(_widened_product, left, right, out)
     if not suits_numpy(out):
         return partial(torch.bmm, left, right, out=out)
-    if work < 2 * THREAD_WORK:
+    if work < LARGE_WORK:
         return partial(np.matmul, left.numpy(), right.numpy(), out.numpy())
-    if depth > _LONG_SUM and depth % 32 == 1:
-        # BLAS cuts a long sum of odd length differently when it has threads, so the bias is added afterwards.
-        weights = product(left[..., :-1], right[:, :-1], out)
-        return partial(run, [weights, partial(out.addcmul_, left[..., -1:], right[:, -1:])])
     return LargeProduct(left.numpy(), right.numpy(), out.numpy())
 
 
@@ -56,7 +51,8 @@ def has_bfloat16() -> bool:
 
 def _widened_product(left: Tensor, right: Tensor, out: Tensor) -> None:
     """What bfloat16 instructions do: exact products, summed in float32 and rounded once."""
-    out.copy_(torch.from_numpy(left.float().numpy() @ right.float().numpy()))
+    product(left.float(), right.float(), sums := out.new_empty(out.shape, dtype=torch.float32))()
+    out.copy_(sums)
 
 
 def copy(source: Tensor, out: Tensor) -> Kernel:

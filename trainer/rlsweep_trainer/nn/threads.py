@@ -1,71 +1,70 @@
-"""Shares a large matrix product among the lane's spare CPUs, but only where no bit of it changes."""
+"""Shares a large matrix product among the lane's spare CPUs, but only where no bit of it changes.
+
+BLAS's own threads cut a product where its AVX2 kernels then round differently, so the cuts are made here.
+"""
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import pairwise
 from time import perf_counter
 
 import numpy as np
 
 from rlsweep_trainer.arrays import Array
-from rlsweep_trainer.nn.pool import pool
+from rlsweep_trainer.nn.crew import Crew, Job
+from rlsweep_trainer.nn.denormals import without_denormals
 
-THREAD_WORK = 5_000_000
-"""The fewest multiplications that repay a thread."""
-PATIENCE_SECONDS, REST_SECONDS = 0.02, 2
-"""How much time threads may lose, and for how long they then rest. On crowded cores they wait for each other."""
+HANDOVER_WORK = 1_000_000
+"""The multiplications that take as long as waking a thread."""
+LARGE_WORK = 4 * HANDOVER_WORK
+"""The fewest that repay a second thread."""
+TILE = 12
+"""BLAS takes so many rows at a time, and sums those that are left over in another order."""
 
 Layout = tuple[tuple[int, int], bool]
 """A matrix's shape, and whether it is stored by columns."""
-
-
-class Crew:
-    """The threads that a lane may use."""
-
-    def __init__(self, usable_cpus: Callable[[], int]) -> None:
-        self.usable_cpus, self._patience, self._rested_at = usable_cpus, PATIENCE_SECONDS, 0.0
-
-    @property
-    def is_resting(self) -> bool:
-        return perf_counter() < self._rested_at
-
-    def note(self, seconds_gained: float) -> None:
-        self._patience = min(self._patience + seconds_gained, PATIENCE_SECONDS)
-        if self._patience < 0:
-            self._patience, self._rested_at = PATIENCE_SECONDS, perf_counter() + REST_SECONDS
-
 
 _crew: ContextVar[Crew | None] = ContextVar("crew", default=None)
 
 
 @contextmanager
 def threading_products(usable_cpus: Callable[[], int]) -> Iterator[None]:
-    token = _crew.set(Crew(usable_cpus))
-    try:
-        yield
-    finally:
-        _crew.reset(token)
+    with closing(Crew(usable_cpus)) as crew:
+        token = _crew.set(crew)
+        try:
+            yield
+        finally:
+            _crew.reset(token)
 
 
 class LargeProduct:
-    """`out = left @ right` for each row, at each call."""
+    """`out = left @ right` for each trial, at each call. Denormal numbers count as 0, as they do for the crew."""
 
     def __init__(self, left: Array, right: Array, out: Array) -> None:
-        self._operands, self._crew, self._threads = (left, right, out), _crew.get(), 1
+        self._whole, self._pieces, self._crew = partial(np.matmul, left, right, out), list[Job](), _crew.get()
         # In a narrow product so few numbers would differ that a rehearsal could miss them.
-        if self._crew and min(out.shape[1:]) >= 16:
-            threads = min(self._crew.usable_cpus(), left[0].size * right.shape[2] // THREAD_WORK)
-            if threads > 1 and pool.has(threads):
-                agrees, seconds = _rehearse(_layout(left[0]), _layout(right[0]), threads)
-                self._threads, self._seconds_alone = threads if agrees else 1, seconds * len(left)
+        if self._crew and out.shape[2] >= 16:
+            best = math.isqrt(left.size * out.shape[2] // HANDOVER_WORK)
+            if (count := self._crew.hire(min(best, out.shape[1] // (2 * TILE)))) > 1:
+                agrees, seconds = _rehearse(_layout(left[0]), _layout(right[0]), count)
+                if agrees:
+                    self._pieces, self._seconds_alone = _cut(left, right, out, count), seconds * len(left)
 
     def __call__(self) -> None:
-        if self._crew and self._threads > 1 and not self._crew.is_resting and pool.has(self._threads):
-            self._crew.note(self._seconds_alone - _multiply(*self._operands, self._threads))
-        else:
-            _multiply(*self._operands, 1)
+        with without_denormals():
+            if self._pieces and self._crew and not self._crew.is_resting:
+                self._crew.note(self._seconds_alone - _seconds(partial(self._crew.share, self._pieces)))
+            else:
+                self._whole()
+
+
+def _cut(left: Array, right: Array, out: Array, count: int) -> list[Job]:
+    rows = out.shape[-2]
+    cuts = [round(rows * part / count / TILE) * TILE for part in range(count)]
+    return [partial(np.matmul, left[..., a:b, :], right, out[..., a:b, :]) for a, b in pairwise([*cuts, rows])]
 
 
 def _layout(matrix: Array) -> Layout:
@@ -73,27 +72,26 @@ def _layout(matrix: Array) -> Layout:
 
 
 @lru_cache(256)
-def _rehearse(left: Layout, right: Layout, threads: int) -> tuple[bool, float]:
-    """Whether so many threads give the same bits as one, and that one's seconds.
+def _rehearse(left: Layout, right: Layout, count: int) -> tuple[bool, float]:
+    """Whether so many pieces give the same bits as the whole, and the whole's seconds.
 
-    BLAS orders its sums by the shapes and the threads, never by the numbers, and another order rounds most differently.
+    BLAS orders its sums by the shapes, never by the numbers, and another order rounds most of them differently.
     """
     rng, agrees, seconds = np.random.default_rng(0), True, math.inf
-    alone, shared = np.ones((2, left[0][0], right[0][1]), np.float32)
+    whole, pieced = np.ones((2, left[0][0], right[0][1]), np.float32)
     for _ in range(3):
         one, other = (
             np.asarray(rng.random(shape, np.float32) - 0.5, order="F" if by_columns else "C")
             for shape, by_columns in (left, right)
         )
-        seconds = min(seconds, _multiply(one, other, alone, 1))
-        _multiply(one, other, shared, threads)
-        agrees &= np.array_equal(alone, shared)
+        seconds = min(seconds, _seconds(partial(np.matmul, one, other, whole)))
+        for piece in _cut(one, other, pieced, count):
+            piece()
+        agrees &= np.array_equal(whole, pieced)
     return agrees, seconds
 
 
-def _multiply(left: Array, right: Array, out: Array, threads: int) -> float:
-    """Returns the seconds that it took."""
+def _seconds(job: Job) -> float:
     began = perf_counter()
-    with pool.using(threads):
-        np.matmul(left, right, out)
+    job()
     return perf_counter() - began
