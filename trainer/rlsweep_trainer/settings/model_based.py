@@ -36,7 +36,7 @@ class EnsembleSettings(EnvSettings):
     weight_norm: bool = False
     """Learn each unit's weights as a length and a direction (Salimans and Kingma, 2016)."""
     precision: Literal["float32", "bfloat16"] = "float32"
-    """Of the models' matrix products. `bfloat16` is faster on hardware that has it, and else a little slower."""
+    """Of the models' matrix products. `bfloat16` is faster on hardware that has it, and slower on any other."""
     model_lr: float = Field(1e-3, ge=0)
     """Adam's learning rate for the models."""
     model_batch_size: int = Field(256, ge=1, le=1_000_000)
