@@ -120,6 +120,12 @@ def test_an_idle_worker_waits_a_while_for_the_first_offer(ticks, sizes):
     assert packs(simulation) == sizes
 
 
+def test_an_idle_worker_makes_room_at_once_for_one_that_cannot_start(monkeypatch):
+    simulation, tick = Simulation(grid(16, steps=50, parallelism=2)), Pod.tick
+    monkeypatch.setattr(Pod, "tick", lambda pod: pod in simulation.jobs[min(simulation.jobs)] and tick(pod))
+    assert ticked(simulation, 20).state.counts["Succeeded"] == 16
+
+
 def test_workers_that_fall_idle_one_after_another_all_get_a_share():
     budgets = {"long": 900, "short": 20, "shorter": 10, "third": 50}
     cases = [{"name": name, "parameters": {"y": steps}, "steps": steps} for name, steps in budgets.items()]

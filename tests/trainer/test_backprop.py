@@ -112,6 +112,14 @@ def test_no_thread_is_used_where_none_can_be_started(threads_used, monkeypatch):
     assert threads_used() == [1, 1, 1]
 
 
+def test_a_product_that_outlives_its_threads_is_made_without_them():
+    left, right, out = np.ones((3, 1, 256, 256), np.float32)
+    with threading_products(lambda: 2):
+        product = LargeProduct(left, right, out)
+    product()
+    assert (out == 256).all()
+
+
 def test_a_rehearsal_notices_pieces_that_round_differently(monkeypatch):
     def backwards(left, right, out, _):
         return [lambda: np.matmul(left[:, ::-1].copy(), right[::-1].copy(), out)]

@@ -34,7 +34,9 @@ def recalls(state: State, placement: Placement, offers: Mapping[int, Offer], now
 def keeps_idle_workers(state: State, placement: Placement, now: float) -> bool:
     if not (placement.spread and placement.batched) or state.population:
         return False
-    starts = [worker.joined_at or worker.ordered_at for worker in state.workers.values() if len(worker.legs) > 1]
+    if any(not (worker.writer or worker.dismissed) for worker in state.workers.values()):
+        return False  # It may be waiting for the idle one's CPU.
+    starts = [worker.joined_at or 0 for worker in state.workers.values() if len(worker.legs) > 1]
     return any(now - max(start, state.recalled_at or 0) <= STANDBY_SECONDS for start in starts)
 
 

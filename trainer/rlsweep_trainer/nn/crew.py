@@ -57,7 +57,7 @@ class Crew:
 
     @property
     def is_resting(self) -> bool:
-        return perf_counter() < self._rested_at
+        return not self._threads or perf_counter() < self._rested_at
 
     def note(self, seconds_gained: float) -> None:
         self._patience = min(self._patience + seconds_gained, PATIENCE_SECONDS)
