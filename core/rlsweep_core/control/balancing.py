@@ -23,7 +23,7 @@ def recalls(state: State, placement: Placement, offers: Mapping[int, Offer], now
         if donor is None or donor.dismissed or donor.order != offer.order or state.expects_legs(donor):
             continue
         names = [name for name, leg in donor.legs.items() if leg.id in offer.legs and not leg.cancelled]
-        takers = [donor] if offer.idle_lanes else _idle_workers(state) if placement.spread and not state.waiting else []
+        takers = [donor] if offer.idle_lanes else _idle_workers(state, placement)
         if takers and len(names) == len(offer.legs) > 0:
             takers = [donor, *takers] if offer.started and not offer.idle_lanes else takers
             # In runs, so that trials of one batch stay side by side.
@@ -40,6 +40,8 @@ def keeps_idle_workers(state: State, placement: Placement, now: float) -> bool:
     return any(now - max(start, state.recalled_at or 0) <= STANDBY_SECONDS for start in starts)
 
 
-def _idle_workers(state: State) -> list[Worker]:
+def _idle_workers(state: State, placement: Placement) -> list[Worker]:
+    if state.waiting or not placement.spread:
+        return []
     running = (worker for worker in state.workers.values() if worker.writer and not worker.dismissed)
     return [worker for worker in running if not worker.legs and not state.expects_legs(worker)]

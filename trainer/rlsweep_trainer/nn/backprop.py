@@ -6,7 +6,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from rlsweep_trainer.nn.kernels import Kernel, activate, copy, product, run, slope
+from rlsweep_trainer.nn.crew import Kernel
+from rlsweep_trainer.nn.kernels import activate, copy, product, run, slope
 from rlsweep_trainer.nn.layers import Perceptron
 
 

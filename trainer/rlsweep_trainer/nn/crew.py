@@ -14,7 +14,7 @@ PATIENCE_SECONDS, REST_SECONDS = 0.02, 2
 """How much time threads may lose, and for how long they then rest. On crowded cores they wait for each other."""
 _NAME = "crew"
 
-Job = Callable[[], object]
+Kernel = Callable[[], object]
 
 
 class Crew:
@@ -22,7 +22,7 @@ class Crew:
 
     def __init__(self, usable_cpus: Callable[[], int]) -> None:
         self._usable_cpus, self._threads = usable_cpus, list[threading.Thread]()
-        self._jobs, self._results = SimpleQueue[Job | None](), SimpleQueue[Exception | None]()
+        self._jobs, self._results = SimpleQueue[Kernel | None](), SimpleQueue[Exception | None]()
         self._patience, self._rested_at = PATIENCE_SECONDS, 0.0
 
     def hire(self, wanted: int) -> int:
@@ -44,7 +44,7 @@ class Crew:
                 else:
                     self._results.put(None)
 
-    def share(self, jobs: Sequence[Job]) -> None:
+    def share(self, jobs: Sequence[Kernel]) -> None:
         """The caller takes the first."""
         for job in jobs[1:]:
             self._jobs.put(job)

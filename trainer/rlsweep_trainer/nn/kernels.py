@@ -4,7 +4,7 @@ On a CPU, float32 goes through numpy. Its BLAS uses AVX-512 on AMD's too, where 
 to three times as fast. It also takes each row's matrices by themselves.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import Literal
 
@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlsweep_trainer.nn.crew import Kernel
 from rlsweep_trainer.nn.threads import LARGE_WORK, LargeProduct
 
 Activation = Literal["tanh", "relu"]
-Kernel = Callable[[], object]
 
 _SMALL_PRODUCT = 16**3
 """Up to so many multiplications in bfloat16, counted over all the rows, torch takes a path that rounds differently."""

@@ -14,7 +14,7 @@ from time import perf_counter
 import numpy as np
 
 from rlsweep_trainer.arrays import Array
-from rlsweep_trainer.nn.crew import Crew, Job
+from rlsweep_trainer.nn.crew import Crew, Kernel
 from rlsweep_trainer.nn.denormals import without_denormals
 
 HANDOVER_WORK = 1_000_000
@@ -44,7 +44,7 @@ class LargeProduct:
     """`out = left @ right` for each trial, at each call. Denormal numbers count as 0, as they do for the crew."""
 
     def __init__(self, left: Array, right: Array, out: Array) -> None:
-        self._whole, self._pieces, self._crew = partial(np.matmul, left, right, out), list[Job](), _crew.get()
+        self._whole, self._pieces, self._crew = partial(np.matmul, left, right, out), list[Kernel](), _crew.get()
         # In a narrow product so few numbers would differ that a rehearsal could miss them.
         if self._crew and out.shape[2] >= 16:
             best = math.isqrt(left.size * out.shape[2] // HANDOVER_WORK)
@@ -61,7 +61,7 @@ class LargeProduct:
                 self._whole()
 
 
-def _cut(left: Array, right: Array, out: Array, count: int) -> list[Job]:
+def _cut(left: Array, right: Array, out: Array, count: int) -> list[Kernel]:
     rows = out.shape[-2]
     cuts = [round(rows * part / count / TILE) * TILE for part in range(count)]
     return [partial(np.matmul, left[..., a:b, :], right, out[..., a:b, :]) for a, b in pairwise([*cuts, rows])]
@@ -91,7 +91,7 @@ def _rehearse(left: Layout, right: Layout, count: int) -> tuple[bool, float]:
     return agrees, seconds
 
 
-def _seconds(job: Job) -> float:
+def _seconds(job: Kernel) -> float:
     began = perf_counter()
     job()
     return perf_counter() - began
